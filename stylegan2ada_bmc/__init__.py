@@ -1,0 +1,1 @@
+"""StyleGAN2-ADA training with control-theory stabilisers."""

@@ -1,0 +1,114 @@
+"""Sends each call of bias_act and upfirdn2d to the compiled kernels or to the reference."""
+
+import logging
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from . import activation, resample
+from .build import KernelError, build, cpu_toolchain, cuda_toolchain
+from .library import DTYPE_CODES, Library
+from .selfcheck import check_kernels
+
+log = logging.getLogger(__name__)
+
+_MAX_ELEMENTS = 2**31 - 1  # the CUDA kernels index with 32 bits
+_mode = "auto"
+_libraries: dict[torch.device, Library | KernelError] = {}
+
+
+def set_backend(mode: str) -> None:
+    """`auto` prefers the kernels, `native` insists on them, and `reference` never builds them."""
+    global _mode
+    if mode not in ("auto", "native", "reference"):
+        raise ValueError(f"unknown backend {mode!r}")
+    _mode = mode
+
+
+def describe_backend(device: torch.device) -> str:
+    """Get the kernels ready for `device`, and say what will run there."""
+    return "reference" if _library_for(device) is None else "native"
+
+
+def _library_for(device: torch.device) -> Library | None:
+    if _mode == "reference" or device.type == "meta":
+        return None
+    if device not in _libraries:
+        try:
+            _libraries[device] = _load(device)
+        except KernelError as error:
+            _libraries[device] = error
+            if _mode == "auto":
+                log.warning(f"Using the slower reference ops, not the kernels: {error}.")
+    found = _libraries[device]
+    if isinstance(found, Library):
+        return found
+    if _mode == "native":
+        raise InputError(f"--ops=native needs the kernels, but {found}.")
+    return None
+
+
+def _load(device: torch.device) -> Library:
+    if device.type == "cpu":
+        toolchain = cpu_toolchain()
+    elif device.type == "cuda" and not torch.version.hip:
+        major, minor = torch.cuda.get_device_capability(device)
+        toolchain = cuda_toolchain(10 * major + minor)
+    else:
+        raise KernelError("they exist only for CPUs and NVIDIA GPUs")
+    library = Library(build(toolchain))
+    check_kernels(library, device)
+    return library
+
+
+def _library_taking(x: Tensor, elements: int) -> Library | None:
+    return _library_for(x.device) if x.dtype in DTYPE_CODES and 0 < elements <= _MAX_ELEMENTS else None
+
+
+def bias_act(
+    x: Tensor,
+    b: Tensor | None = None,
+    dim: int = 1,
+    act: str = "linear",
+    alpha: float | None = None,
+    gain: float | None = None,
+    clamp: float | None = None,
+) -> Tensor:
+    """clip(gain·act(x + b), ±clamp), with `b` along `dim`. `alpha` is lrelu's slope."""
+    spec = activation.make_spec(x, b, dim, act, alpha, gain, clamp)
+    if spec.has_kernel and (library := _library_taking(x, x.numel())):
+        return activation.native(library, x, b, spec)
+    return activation.reference(x, b, spec)
+
+
+def upfirdn2d(
+    x: Tensor,
+    f: Tensor | None,
+    up: int | Sequence[int] = 1,
+    down: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    flip_filter: bool = False,
+    gain: float = 1.0,
+) -> Tensor:
+    """Per channel: insert zeros, pad (or crop), convolve with `f`, and keep every `down`-th value.
+
+    Pairs are (x, y), and four paddings are (left, right, top, bottom). A 1-D filter is applied along
+    both axes. `flip_filter` correlates instead of convolving. The filter gets no gradient.
+    """
+    taps = torch.ones(1, 1, device=x.device) if f is None else f.detach().to(x.device)
+    if x.ndim != 4 or taps.ndim not in (1, 2):
+        raise ValueError("upfirdn2d takes NCHW images and a filter of one or two dimensions")
+    factors = _stretch(up, 2), _stretch(down, 2), _stretch(padding, 4)
+    for step in resample.plan(x.shape[2:], taps.shape, *factors, flip_filter, gain):
+        produced = x.shape[0] * x.shape[1] * step.rows.size_out * step.columns.size_out
+        library = _library_taking(x, max(x.numel(), produced))
+        x = resample.native(library, x, taps, step) if library else resample.reference(x, taps, step)
+    return x
+
+
+def _stretch(value: int | Sequence[int], length: int) -> tuple[int, ...]:
+    if isinstance(value, int):
+        return (value,) * length
+    return tuple(int(item) for item in value for _ in range(length // len(value)))

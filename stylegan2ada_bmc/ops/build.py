@@ -1,0 +1,118 @@
+"""Compiles the kernels into a shared library with ninja, once per source, compiler and target."""
+
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import ninja
+import torch
+
+from ..files import cache_dir
+
+SOURCE_DIR = Path(__file__).with_name("csrc")
+KERNEL_NAMES = ("bias_act", "upfirdn2d")
+_COMMON_FLAGS = ("-std=c++17", "-O3")
+_VECTOR_FLAGS = {
+    "AVX2": ("-mavx2", "-mfma"),
+    "AVX512": ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"),
+}
+
+
+class KernelError(Exception):
+    """The kernels cannot be built, loaded or trusted. The message says why, in one line."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    suffix: str
+    compiler: tuple[str, ...]
+    compile_flags: tuple[str, ...]
+    link_flags: tuple[str, ...] = ()
+
+
+def cpu_toolchain() -> Toolchain:
+    compiler = tuple(shlex.split(os.environ.get("CXX") or "c++"))
+    if not shutil.which(compiler[0]):
+        raise KernelError(f"no C++ compiler named {compiler[0]} was found (install one, or set CXX)")
+    # OpenMP's symbols stay unresolved and bind to the copy that torch has loaded: one thread pool, not two.
+    apple = sys.platform == "darwin"
+    openmp = ("-Xpreprocessor", "-fopenmp") if apple else ("-fopenmp",)
+    vectors = _VECTOR_FLAGS.get(torch.backends.cpu.get_cpu_capability(), ())
+    flags = (*_COMMON_FLAGS, "-fPIC", "-fvisibility=hidden", "-fno-trapping-math", *openmp, *vectors)
+    return Toolchain("cpu", ".cpp", compiler, flags, ("-undefined", "dynamic_lookup") if apple else ())
+
+
+def find_nvcc() -> Path | None:
+    """The `cuda` extra's compiler comes first, because it is sure to match torch's CUDA release."""
+    candidates = [path for entry in sys.path for path in sorted(Path(entry).glob("nvidia/cu*/bin/nvcc"))]
+    if home := os.environ.get("CUDA_HOME"):
+        candidates.append(Path(home, "bin", "nvcc"))
+    if on_path := shutil.which("nvcc"):
+        candidates.append(Path(on_path))
+    candidates.append(Path("/usr/local/cuda/bin/nvcc"))
+    return next((path.absolute() for path in candidates if path.is_file()), None)
+
+
+def cuda_toolchain(*architectures: int) -> Toolchain:
+    nvcc = find_nvcc()
+    if nvcc is None:
+        raise KernelError("nvcc was not found (install this package's `cuda` extra, or set CUDA_HOME)")
+    targets = tuple(f"-gencode=arch=compute_{number},code=sm_{number}" for number in architectures)
+    # The nvcc from PyPI looks for its runtime in lib64, but is installed with it in lib.
+    link_flags = (*targets, f"-L{nvcc.parent.parent / 'lib'}")
+    return Toolchain("cuda", ".cu", (str(nvcc),), (*_COMMON_FLAGS, "-Xcompiler=-fPIC", *targets), link_flags)
+
+
+def build(toolchain: Toolchain) -> Path:
+    """Return the library, compiling it unless the cache has it. Processes may call this side by side."""
+    sources = {path.name: path.read_bytes() for path in sorted(SOURCE_DIR.iterdir())}
+    sources["build.ninja"] = _ninja_script(toolchain).encode()
+    try:
+        version = subprocess.run([*toolchain.compiler, "--version"], capture_output=True, check=False).stdout
+        identity = repr((sources, version, platform.machine(), platform.libc_ver()))
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        folder = cache_dir() / "kernels" / f"{toolchain.name}-{digest}"
+        library = folder / "kernels.so"
+        if not library.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(folder / "lock"):
+                if not library.exists():
+                    _compile(folder, sources).replace(library)
+    except OSError as error:
+        raise KernelError(f"they could not be built ({error})") from error
+    return library
+
+
+def _ninja_script(toolchain: Toolchain) -> str:
+    def command(*flags: str) -> str:
+        return shlex.join([*toolchain.compiler, *flags]).replace("$", "$$")
+
+    lines = [
+        "rule compile",
+        f"  command = {command(*toolchain.compile_flags)} -c $in -o $out",
+        "rule link",
+        f"  command = {command('-shared', *toolchain.link_flags)} $in -o $out",
+        *(f"build {name}.o: compile {name}{toolchain.suffix}" for name in KERNEL_NAMES),
+        f"build linked.so: link {' '.join(f'{name}.o' for name in KERNEL_NAMES)}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _compile(folder: Path, sources: dict[str, bytes]) -> Path:
+    for name, content in sources.items():
+        (folder / name).write_bytes(content)
+    log = folder / "build.log"
+    with log.open("wb") as output:
+        program = shutil.which("ninja", path=ninja.BIN_DIR) or "ninja"
+        status = subprocess.call([program], cwd=folder, stdout=output, stderr=output)
+    if status != 0:
+        raise KernelError(f"{folder.name.partition('-')[0].upper()} compilation failed (see {log})")
+    return folder / "linked.so"

@@ -1,0 +1,40 @@
+// Index arithmetic of upsample, filter, downsample. Inputs lie `up` apart on a fine grid, and each
+// output weighs `taps` neighbouring points of that grid.
+#pragma once
+
+#include "common.h"
+
+struct Axis {
+  int32_t in, out, up, down, pad, taps;
+
+  // The tap with which `output` weighs `input`; outside 0..taps-1 it does not see it.
+  SHARED int tap(int output, int input) const { return input * up + pad - output * down; }
+
+  // The lowest input whose tap is not negative. It may lie outside the image.
+  SHARED int first_input(int output) const {
+    const int start = output * down - pad;
+    return start > 0 ? (start + up - 1) / up : start / up;
+  }
+
+  // The most inputs that `count` neighbouring outputs can see.
+  SHARED int reach(int count) const { return ((count - 1) * down + taps + up - 1) / up; }
+
+  SHARED bool has_input(int input) const { return input >= 0 && input < in; }
+  SHARED bool has_tap(int index) const { return index >= 0 && index < taps; }
+};
+
+// Memory is [planes, rows, columns, lanes]: NCHW has one lane, channels-last a lane per channel.
+struct Upfirdn {
+  const void* x;
+  const float* filter;
+  void* out;
+  int32_t planes, lanes;
+  Axis rows, columns;
+  int32_t dtype, correlate;
+  float gain;
+
+  SHARED float weight(int row_tap, int column_tap) const {
+    const int index = row_tap * columns.taps + column_tap;
+    return filter[correlate ? index : rows.taps * columns.taps - 1 - index];
+  }
+};

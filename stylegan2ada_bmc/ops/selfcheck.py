@@ -1,0 +1,69 @@
+"""Compares freshly loaded kernels with the reference, on the device that will run them."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from . import activation, resample
+from .build import KernelError
+from .library import Library
+
+_TOLERANCES = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+# (filter shape, up, down). With their adjoints these reach each CUDA specialisation and the general kernel.
+_RESAMPLINGS = (
+    ((4, 4), (1, 1), (1, 1)),
+    ((4, 4), (2, 2), (1, 1)),
+    ((1, 12), (2, 1), (1, 1)),
+    ((12, 1), (1, 2), (1, 1)),
+    ((3, 5), (3, 3), (2, 2)),
+)
+
+
+def check_kernels(library: Library, device: torch.device) -> None:
+    """Raise KernelError unless values and gradients agree in every storage type and layout."""
+    draw = functools.partial(torch.randn, generator=torch.Generator().manual_seed(0), device="cpu")
+    layouts = (torch.contiguous_format, torch.channels_last)
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        for dtype, layout, channels in itertools.product(_TOLERANCES, layouts, (3, 8)):
+            # Eighths are exact in every type, and keep x + bias clear of the ramp's kink and clamp.
+            x = (draw(2, channels, 8, 6) * 8).round().div(8).to(dtype).contiguous(memory_format=layout)
+            bias = torch.arange(channels, dtype=torch.float32, device="cpu") / 8 - 7 / 16
+            for act, clamp in (("lrelu", 1.5), ("swish", None)):
+                spec = activation.make_spec(x, bias, 1, act, None, None, clamp)
+                _compare("bias_act", activation.reference, activation.native, library, device, x, bias, spec)
+            for step in _passes(*x.shape[2:]):
+                taps = draw(step.rows.taps, step.columns.taps)
+                _compare("upfirdn2d", resample.reference, resample.native, library, device, x, taps, step)
+
+
+def _passes(height: int, width: int) -> Iterator[resample.Pass]:
+    for shape, up, down in _RESAMPLINGS:
+        yield from resample.plan((height, width), shape, up, down, (3, 2, 2, 3), False, 1.5)
+
+
+def _compare(
+    name: str,
+    reference: Callable[..., Tensor],
+    native: Callable[..., Tensor],
+    library: Library,
+    device: torch.device,
+    x: Tensor,
+    operand: Tensor,
+    spec: object,
+) -> None:
+    exact, rounded = x.double().requires_grad_(), x.to(device, copy=True).requires_grad_()
+    expected, found = (
+        reference(exact, operand.double(), spec),
+        native(library, rounded, operand.to(device), spec),
+    )
+    (expected_grad,) = torch.autograd.grad(expected, exact, expected.detach())
+    (found_grad,) = torch.autograd.grad(found, rounded, found.detach())
+    for wanted, got in ((expected, found), (expected_grad, found_grad)):
+        error = float(
+            (got.detach().cpu().double() - wanted.detach()).abs().max() / wanted.detach().abs().max()
+        )
+        if not error <= _TOLERANCES[x.dtype]:
+            raise KernelError(f"{name} differs from the reference by {error:.1e} in {x.dtype}")

@@ -1,0 +1,67 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+from stylegan2ada_bmc import ops
+from stylegan2ada_bmc.files import CACHE_VARIABLE
+from stylegan2ada_bmc.ops import backend as dispatch
+from stylegan2ada_bmc.ops.build import build, cpu_toolchain
+from stylegan2ada_bmc.ops.library import Library
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests and their subprocesses share one empty cache, and can download from loopback only."""
+    os.environ[CACHE_VARIABLE] = str(tmp_path_factory.mktemp("cache"))
+    for name in ("http_proxy", "https_proxy"):
+        os.environ[name] = os.environ[name.upper()] = "http://127.0.0.1:9"
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
+
+
+@pytest.fixture(autouse=True)
+def default_backend():
+    yield
+    ops.set_backend("auto")
+
+
+@pytest.fixture(scope="session")
+def cuda_on_host(private_cache):
+    """The CUDA sources, compiled for the CPU against a stand-in for the CUDA runtime."""
+    shim = Path(__file__).with_name("cuda_on_host")
+    flags = ("-std=c++17", "-O1", "-fPIC", f"-I{shim}", "-x", "c++")
+    return Library(build(replace(cpu_toolchain(), name="host", suffix=".cu", compile_flags=flags)))
+
+
+def select_backend(name, request, monkeypatch):
+    if name == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    ops.set_backend("reference" if name == "reference" else "native")
+    if name == "cuda-on-host":
+        monkeypatch.setitem(dispatch._libraries, CPU, request.getfixturevalue("cuda_on_host"))
+    if name == "cuda":
+        monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+        return torch.device("cuda", 0)
+    return CPU
+
+
+@pytest.fixture(params=["reference", "cpu", "cuda-on-host", "cuda"])
+def device(request, monkeypatch):
+    """Runs a test once on each back end of the ops, and gives the device for it."""
+    return select_backend(request.param, request, monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "cuda-on-host", "cuda"])
+def kernel_device(request, monkeypatch):
+    """As `device`, for tests that hold the kernels against the reference."""
+    return select_backend(request.param, request, monkeypatch)
