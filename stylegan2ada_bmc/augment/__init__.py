@@ -1,0 +1,7 @@
+"""Adaptive discriminator augmentation (Karras et al., 2020)."""
+
+from .adaptive import AdaptiveProbability
+from .draws import PIPELINES, draw
+from .pipe import AugmentPipe, apply
+
+__all__ = ["PIPELINES", "AdaptiveProbability", "AugmentPipe", "apply", "draw"]

@@ -1,0 +1,88 @@
+"""The Brownian Motion Controller (Luo et al., 2023), with a = D(x) and b = D(G(z)).
+
+docs/controllers.md derives the five forms.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .base import Controller, DiscriminatorPass, Terms
+
+BMC_FORMS = ("paper", "released", "folded", "state", "drift")
+_MAX_EXPONENT = 5.0
+
+
+class BrownianMotion(Controller):
+    """Give every process the same seed, and in `average` the mean of a tensor over the processes."""
+
+    xi: Tensor
+
+    def __init__(
+        self,
+        rho1: float,
+        rho2: float,
+        form: str = "paper",
+        seed: int = 0,
+        average: Callable[[Tensor], Tensor] = lambda value: value,
+    ) -> None:
+        if form not in BMC_FORMS:
+            raise ValueError(f"the form must be one of {', '.join(BMC_FORMS)}, not {form!r}")
+        super().__init__(seed)
+        self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
+        self.register_buffer("xi", torch.zeros(2))
+        self._passes: list[tuple[Tensor, Tensor]] = []  # (a, b) of the D step under way
+        self._last_real_logits: Tensor | None = None
+
+    def begin_iteration(self) -> None:
+        """ξ₁ and ξ₂ serve the whole iteration: both networks, every sample, pass and process."""
+        if self.form != "drift":
+            self.xi.copy_(torch.randn(2, generator=self.rng), non_blocking=self.xi.is_cuda)
+
+    def _u(self, p: Tensor, q: Tensor, xi: Tensor) -> Tensor:
+        """Eq. 13: the noise terms ϱ₁ξ₁·p + ϱ₂ξ₂·(p² + q²)·p, integrated over p."""
+        return self.rho1 * xi[0] * p**2 / 2 + self.rho2 * xi[1] * (p**4 / 4 + p**2 * q**2 / 2)
+
+    def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
+        a, b = seen.real_logits, seen.fake_logits
+        self._passes.append((a.detach(), b.detach()))
+        if self.form == "paper":
+            return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
+        if self.form == "folded":
+            return {"Loss/D/bmc": self._u(a, b, self.xi.abs()).mean()}
+        return {}
+
+    def generator_terms(self, fake_logits: Tensor, first: int = 0) -> Terms:
+        b = fake_logits
+        if self.form == "paper":
+            last = self._last_real_logits
+            a = torch.zeros_like(b) if last is None else last[first : first + len(b)].to(b.device)
+            return {"Loss/G/bmc": -self._u(b, a, self.xi).mean()}
+        if self.form == "released":
+            weight = self.rho1 * (0.01 * self.xi[0]).abs() / 2 + self.rho2 * (1 + 0.05 * self.xi[1]).abs() / 4
+            return {"Loss/G/bmc": -(weight * b**2).mean()}
+        return {}
+
+    @torch.no_grad()
+    def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
+        a, b = (torch.cat(logits) for logits in zip(*self._passes, strict=True))
+        self._passes, self._last_real_logits = [], a
+        if self.form not in ("state", "drift"):
+            return {}
+        # dD = ϱ₁·D dB₁ + σ·D dB₂, solved exactly over one step.
+        sigma = self.rho2 * self.average((a**2 + b**2).mean())
+        exponent = self.rho1 * self.xi[0] + sigma * self.xi[1] - (self.rho1**2 + sigma**2) / 2
+        # Logits that overflowed say nothing about D, and must not turn its weights into NaN.
+        factor = torch.where(sigma.isfinite(), exponent, 0).clamp(-_MAX_EXPONENT, _MAX_EXPONENT).exp()
+        for parameter in output_layer.parameters():
+            parameter.mul_(factor)
+        return {"BMC/sigma": sigma, "BMC/factor": factor}
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return super().get_extra_state() | {"last_real_logits": self._last_real_logits}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        super().set_extra_state(state)
+        self._last_real_logits = state["last_real_logits"]

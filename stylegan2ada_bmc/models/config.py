@@ -1,0 +1,104 @@
+"""What fixes a network's shape and mathematics, and what only chooses how it is computed."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ..ops.activation import ACTIVATIONS
+
+ARCHITECTURES = ("orig", "skip", "resnet")
+MAX_RESOLUTION = 2**14
+MAX_MAPPING_LAYERS = 256
+
+
+def _require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappingConfig:
+    num_layers: int = 8
+    embed_features: int | None = None  # both widths default to the output's
+    layer_features: int | None = None
+    activation: str = "lrelu"
+    lr_multiplier: float = 0.01
+
+    def __post_init__(self) -> None:
+        _require(
+            0 <= self.num_layers <= MAX_MAPPING_LAYERS, f"a mapping has at most {MAX_MAPPING_LAYERS} layers"
+        )
+        _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig:
+    img_resolution: int
+    img_channels: int
+    architecture: str
+    c_dim: int = 0
+    channel_base: int = 32768
+    channel_max: int = 512
+    num_fp16_res: int = 0
+    conv_clamp: float | None = None
+    activation: str = "lrelu"
+    resample_filter: tuple[float, ...] = (1, 3, 3, 1)
+    mapping: MappingConfig = MappingConfig()
+
+    def __post_init__(self) -> None:
+        size = self.img_resolution
+        _require(
+            4 <= size <= MAX_RESOLUTION and size & (size - 1) == 0,
+            f"the resolution must be a power of two from 4 to {MAX_RESOLUTION}, not {size}",
+        )
+        _require(self.architecture in ARCHITECTURES, f"unknown architecture {self.architecture!r}")
+        _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
+        _require(
+            self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels"
+        )
+
+    @property
+    def resolutions(self) -> list[int]:
+        return [2**level for level in range(2, self.img_resolution.bit_length())]
+
+    def width(self, resolution: int) -> int:
+        return min(self.channel_base // resolution, self.channel_max)
+
+    def allows_half(self, resolution: int) -> bool:
+        return resolution > max(4, self.img_resolution >> self.num_fp16_res)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneratorConfig(NetworkConfig):
+    architecture: str = "skip"
+    z_dim: int = 512
+    w_dim: int = 512
+    w_avg_beta: float = 0.995
+    use_noise: bool = True
+
+    @property
+    def num_ws(self) -> int:
+        return 2 * len(self.resolutions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiscriminatorConfig(NetworkConfig):
+    architecture: str = "resnet"
+    cmap_dim: int | None = None  # the width of the label's projection; by default that of the 4x4 block
+    mbstd_group_size: int | None = 4  # None is the whole batch
+    mbstd_num_channels: int = 1
+    freeze_layers: int = 0
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """None leaves the choice to the device: float16 only on CUDA, channels-last only on a CPU."""
+
+    half: torch.dtype | None = None
+    channels_last: bool | None = None
+
+    def prepare(self, x: torch.Tensor, allow_half: bool) -> torch.Tensor:
+        half = self.half or (torch.float16 if x.is_cuda else torch.float32)
+        channels_last = x.is_cpu if self.channels_last is None else self.channels_last
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        return x.to(half if allow_half else torch.float32).contiguous(memory_format=layout)
