@@ -5,6 +5,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 import torch
+from helpers import train, write_pictures
 
 from stylegan2ada_bmc import ops
 from stylegan2ada_bmc.files import CACHE_VARIABLE
@@ -12,9 +13,7 @@ from stylegan2ada_bmc.ops import backend as dispatch
 from stylegan2ada_bmc.ops.build import build, cpu_toolchain
 from stylegan2ada_bmc.ops.library import Library
 
-hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
-)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
 CPU = torch.device("cpu")
@@ -65,3 +64,15 @@ def device(request, monkeypatch):
 def kernel_device(request, monkeypatch):
     """As `device`, for tests that hold the kernels against the reference."""
     return select_backend(request.param, request, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    return write_pictures(tmp_path_factory.mktemp("data") / "pictures")
+
+
+@pytest.fixture(scope="session")
+def finished_run(pictures, tmp_path_factory, private_cache):
+    """A conditional run with both controllers, five iterations long. Tests only read it."""
+    flags = ["--cond=1", "--bmc-rho1=0.1", "--bmc-rho2=0.01", "--nf-lambda=0.2", "--tick=0.016", "--snap=1"]
+    return train(pictures, tmp_path_factory.mktemp("runs"), *flags)

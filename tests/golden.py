@@ -19,9 +19,7 @@ class Golden:
     """The arrays of one file under one prefix, as tensors."""
 
     def __init__(self, name, prefix=""):
-        self.arrays = {
-            key.removeprefix(prefix): value for key, value in _read(name).items() if key.startswith(prefix)
-        }
+        self.arrays = {key.removeprefix(prefix): value for key, value in _read(name).items() if key.startswith(prefix)}
 
     def __contains__(self, key):
         return key in self.arrays
@@ -30,7 +28,7 @@ class Golden:
         return torch.tensor(self.arrays[key])
 
     def get(self, key):
-        return self[key] if key in self else None
+        return self[key] if key in self.arrays else None
 
     def json(self, key):
         return json.loads(str(self.arrays[key]))

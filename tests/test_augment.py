@@ -47,14 +47,10 @@ def test_each_augmentation_matches_upstream(case, device):
     data = Golden("augment")
     steps = PIPELINES[pipe] if pipe.startswith("bgc") else [pipe]
     x = data[f"{image}/x"].to(device).requires_grad_()
-    y = augment.apply(
-        x, on(device, draws_at_percentile(steps, int(percentile[1:]) / 100, data[f"{image}/noise"]))
-    )
+    y = augment.apply(x, on(device, draws_at_percentile(steps, int(percentile[1:]) / 100, data[f"{image}/noise"])))
     assert_near(y, data[f"{case}/y"], 1e-4)
     if pipe.startswith("bgc"):
-        assert_near(
-            torch.autograd.grad(y, x, data[f"{image}/dy"].to(device))[0], data[f"{case}/grad_x"], 1e-4
-        )
+        assert_near(torch.autograd.grad(y, x, data[f"{image}/dy"].to(device))[0], data[f"{case}/grad_x"], 1e-4)
 
 
 @needs_shared
@@ -101,9 +97,7 @@ def test_draws_have_the_stated_distributions():
     }
     for name, (share, spread) in expected.items():
         values = (
-            drawn[name].log2()
-            if name in ("scale", "aniso", "contrast", "saturation", "band_gains")
-            else drawn[name]
+            drawn[name].log2() if name in ("scale", "aniso", "contrast", "saturation", "band_gains") else drawn[name]
         )
         assert (values != 0).float().mean().item() == pytest.approx(share, abs=0.01), name
         assert values[values != 0].square().mean().sqrt().item() == pytest.approx(spread, rel=0.02), name
@@ -118,9 +112,7 @@ def test_images_smaller_than_the_band_filters_work(size):
     assert AugmentPipe(EVERYTHING, 1.0)(images, seeded()).isfinite().all()
 
 
-@pytest.mark.parametrize(
-    ("start", "logit", "end"), [(0.5, 1, 0.628), (0.5, -1, 0.372), (0.95, 1, 1), (0.05, -1, 0)]
-)
+@pytest.mark.parametrize(("start", "logit", "end"), [(0.5, 1, 0.628), (0.5, -1, 0.372), (0.95, 1, 1), (0.05, -1, 0)])
 def test_p_follows_the_sign_of_real_logits_and_stays_a_probability(start, logit, end):
     ada, p = AdaptiveProbability(target=0.6, batch=64, kimg_from_0_to_1=2), torch.tensor(start)
     ada.observe(torch.full((64, 1), -100.0 * logit))

@@ -64,9 +64,7 @@ def test_paper_generator_term_pairs_with_the_last_steps_real_logits_across_passe
         b = B[rows]
         value = np.mean(0.5 * k1 * b**2 + 0.25 * k2 * b**4 + 0.5 * k2 * (a * b) ** 2)
         fake = leaf(b)
-        check(
-            controller.generator_terms(fake, rows.start), [fake], -value, [-(k1 * b + k2 * (a**2 + b**2) * b)]
-        )
+        check(controller.generator_terms(fake, rows.start), [fake], -value, [-(k1 * b + k2 * (a**2 + b**2) * b)])
 
     halves = slice(0, 2), slice(2, 4)
     expect(halves[1], 0.0)
@@ -108,9 +106,7 @@ def test_rescaling_uses_every_pass_and_process(form, xi1, xi2):
     np.testing.assert_allclose([layer.bias.item(), logged["BMC/factor"]], [-3 * factor, factor], rtol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("logit", "xi1", "exponent"), [(100.0, 0, -5), (0.0, 100, 5), (np.inf, 0, 0), (np.nan, 0, 0)]
-)
+@pytest.mark.parametrize(("logit", "xi1", "exponent"), [(100.0, 0, -5), (0.0, 100, 5), (np.inf, 0, 0), (np.nan, 0, 0)])
 def test_rescaling_is_bounded(logit, xi1, exponent):
     controller, layer = bmc("state"), head()
     controller.xi[0] = xi1
@@ -147,9 +143,7 @@ def test_negative_feedback_on_a_linear_discriminator():
         value, gradient = 0, 0
         for past, batch, rows in zip(history, batches, replayed[-2:], strict=True):
             past.extend(map(tuple, batch))
-            assert (
-                len(set(map(tuple, rows)) & set(past)) == 4
-            )  # distinct, of the right kind, with their labels
+            assert len(set(map(tuple, rows)) & set(past)) == 4  # distinct, of the right kind, with their labels
             logits = rows[:, :3] @ w.detach().numpy() + rows[:, 3:] @ v
             value += weight / 2 * np.mean(logits**2)
             gradient += weight * np.mean(logits[:, None] * rows[:, :3], 0)
@@ -190,18 +184,14 @@ def test_the_stated_memory_is_the_real_memory():
 @pytest.mark.parametrize("kind", [*BMC_FORMS, "nf"])
 def test_a_controller_continues_exactly_from_its_state_dict(kind):
     def make(seed):
-        return (
-            NegativeFeedback(1, 6, [2], seed=seed) if kind == "nf" else BrownianMotion(RHO1, RHO2, kind, seed)
-        )
+        return NegativeFeedback(1, 6, [2], seed=seed) if kind == "nf" else BrownianMotion(RHO1, RHO2, kind, seed)
 
     def iteration(controller, scale):
         a, b, none = torch.tensor(A * scale).float(), torch.tensor(B).float(), torch.empty(4, 0)
         controller.begin_iteration()
         terms = controller.generator_terms(b)
         terms |= controller.discriminator_terms(DiscriminatorPass(a, b, a, b, none, none, lambda x, c: x))
-        return {
-            name: term.item() for name, term in (terms | controller.after_discriminator_step(head())).items()
-        }
+        return {name: term.item() for name, term in (terms | controller.after_discriminator_step(head())).items()}
 
     first, second = make(1), make(2)
     iteration(first, 1)

@@ -8,9 +8,7 @@ from stylegan2ada_bmc import ops
 
 
 def leaf(*shape):
-    return torch.randn(
-        shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
-    ).requires_grad_()
+    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).requires_grad_()
 
 
 @pytest.mark.parametrize("transposed", [False, True])

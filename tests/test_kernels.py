@@ -14,9 +14,7 @@ from stylegan2ada_bmc.ops.activation import ACTIVATIONS
 # A few roundings of the storage type: its epsilon is 1e-7, 1e-3 or 8e-3.
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 dtypes = st.sampled_from(list(TOLERANCES))
-per_backend = settings(
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.differing_executors]
-)
+per_backend = settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.differing_executors])
 
 ARRANGEMENTS = {
     "contiguous": lambda x: x,
@@ -26,9 +24,7 @@ ARRANGEMENTS = {
     "gaps": lambda x: torch.stack([x, x], -1)[..., 0],
 }
 arrangements = st.sampled_from(list(ARRANGEMENTS))
-shapes = st.tuples(
-    st.integers(1, 3), st.sampled_from([1, 3, 8, 17, 32]), st.integers(1, 20), st.integers(1, 40)
-)
+shapes = st.tuples(st.integers(1, 3), st.sampled_from([1, 3, 8, 17, 32]), st.integers(1, 20), st.integers(1, 40))
 
 
 def eighths(shape, seed=0):
@@ -64,9 +60,7 @@ def test_bias_act(kernel_device, shape, dtype, arrangement, act, dim, clamp):
 
     x, bias = eighths(shape), eighths([shape[dim]], 3) + 1 / 16  # the sum is never on a kink
     expected = derivatives(function, x, bias)
-    found = derivatives(
-        function, ARRANGEMENTS[arrangement](x.to(kernel_device, dtype)), bias.float().to(kernel_device)
-    )
+    found = derivatives(function, ARRANGEMENTS[arrangement](x.to(kernel_device, dtype)), bias.float().to(kernel_device))
     assert found[0].dtype == dtype
     # The bias gradient is a sum whose terms may cancel, so it is judged on the scale of their norm.
     floors = (0, 0, expected[1].norm().item(), 0, 0)

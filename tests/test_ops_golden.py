@@ -26,9 +26,7 @@ def test_values_and_two_orders_of_gradient(case, device):
     data = Golden("ops", f"{case}/")
     for layout in (torch.contiguous_format, torch.channels_last)[: 1 + (data["x"].ndim == 4)]:
         tensors = {
-            name: data[name].to(device)
-            for name in ("x", "f", "b", "weight", "styles", "noise", "dy")
-            if name in data
+            name: data[name].to(device) for name in ("x", "f", "b", "weight", "styles", "noise", "dy") if name in data
         }
         tensors["x"] = tensors["x"].contiguous(memory_format=layout)
         leaves = {name: tensor.requires_grad_() for name, tensor in tensors.items() if name != "f"}
@@ -41,8 +39,6 @@ def test_values_and_two_orders_of_gradient(case, device):
             assert_near(grad, data[f"grad_{name}"], 1e-5, f"grad_{name}")
 
         second = [name for name in leaves if name != "noise"]
-        grads = torch.autograd.grad(
-            grads[0].square().sum() / 2, [leaves[name] for name in second], allow_unused=True
-        )
+        grads = torch.autograd.grad(grads[0].square().sum() / 2, [leaves[name] for name in second], allow_unused=True)
         for name, grad in zip(second, grads, strict=True):
             assert_near(grad, data[f"grad2_{name}"], 1e-5, f"grad2_{name}")

@@ -26,9 +26,7 @@ def recolour(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
         return grey
     strength, hue = contrast * value("saturation", 1), value("hue", 0)
     quarter_turn = images.roll(1, 1) - images.roll(-1, 1)  # (1, 1, 1) × colour
-    return (
-        grey + (images - mean) * (strength * hue.cos()) + quarter_turn * (strength * hue.sin() / math.sqrt(3))
-    )
+    return grey + (images - mean) * (strength * hue.cos()) + quarter_turn * (strength * hue.sin() / math.sqrt(3))
 
 
 def band_filters() -> np.ndarray:

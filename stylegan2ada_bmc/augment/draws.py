@@ -17,8 +17,7 @@ _GROUPS = {
 }
 # The steps behind each --augpipe: a group alone, or the first few groups by their initials.
 PIPELINES = _GROUPS | {
-    "bgcfnc"[:count]: tuple(step for group in list(_GROUPS.values())[:count] for step in group)
-    for count in range(2, 7)
+    "bgcfnc"[:count]: tuple(step for group in list(_GROUPS.values())[:count] for step in group) for count in range(2, 7)
 }
 
 
@@ -55,9 +54,7 @@ _PARAMETERS = {
 }
 
 
-def draw(
-    steps: Collection[str], p: Tensor, shape: torch.Size, rng: torch.Generator | None
-) -> dict[str, Tensor]:
+def draw(steps: Collection[str], p: Tensor, shape: torch.Size, rng: torch.Generator | None) -> dict[str, Tensor]:
     """Parameters for a batch of this shape. How much of the stream is used does not depend on p."""
     count, stream = shape[0], {"generator": rng, "device": p.device}
 

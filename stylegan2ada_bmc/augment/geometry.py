@@ -77,9 +77,7 @@ def _blank_beyond(images: Tensor, spare: Tensor) -> Tensor:
         torch.arange(width, device=images.device),
         torch.arange(height, device=images.device)[:, None],
     )
-    kept = (
-        (columns >= spare[0]) & (columns < width - spare[1]) & (rows >= spare[2]) & (rows < height - spare[3])
-    )
+    kept = (columns >= spare[0]) & (columns < width - spare[1]) & (rows >= spare[2]) & (rows < height - spare[3])
     return images * kept
 
 

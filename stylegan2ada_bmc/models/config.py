@@ -25,9 +25,7 @@ class MappingConfig:
     lr_multiplier: float = 0.01
 
     def __post_init__(self) -> None:
-        _require(
-            0 <= self.num_layers <= MAX_MAPPING_LAYERS, f"a mapping has at most {MAX_MAPPING_LAYERS} layers"
-        )
+        _require(0 <= self.num_layers <= MAX_MAPPING_LAYERS, f"a mapping has at most {MAX_MAPPING_LAYERS} layers")
         _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
 
 
@@ -53,9 +51,7 @@ class NetworkConfig:
         )
         _require(self.architecture in ARCHITECTURES, f"unknown architecture {self.architecture!r}")
         _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
-        _require(
-            self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels"
-        )
+        _require(self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels")
 
     @property
     def resolutions(self) -> list[int]:

@@ -91,9 +91,7 @@ class Discriminator(nn.Module):
     def forward(self, img: Tensor, c: Tensor | None = None, force_fp32: bool = False) -> Tensor:
         """Logits, [N, 1]."""
         if img.shape[1:] != (self.img_channels, self.img_resolution, self.img_resolution):
-            raise ValueError(
-                f"this network needs {self.img_channels}-channel images of {self.img_resolution} pixels"
-            )
+            raise ValueError(f"this network needs {self.img_channels}-channel images of {self.img_resolution} pixels")
         x = None
         for resolution in reversed(self.config.resolutions):
             block = getattr(self, f"b{resolution}")

@@ -88,9 +88,7 @@ def native(library: Library, x: Tensor, bias: Tensor | None, spec: Spec) -> Tens
     return _Value.apply(x, None if bias is None else bias.float().contiguous(), spec, library)
 
 
-def _launch(
-    library: Library, spec: Spec, order: int, x: Tensor, bias: Tensor | None, grad: Tensor | None
-) -> Tensor:
+def _launch(library: Library, spec: Spec, order: int, x: Tensor, bias: Tensor | None, grad: Tensor | None) -> Tensor:
     out = torch.empty_like(x)
     op = BiasAct(x.data_ptr(), None, None, out.data_ptr(), x.numel(), 1, x.numel())
     op.dtype, op.curve, op.order = DTYPE_CODES[x.dtype], spec.activation.curve, order

@@ -45,9 +45,7 @@ class Pass(NamedTuple):
 
 def _axis(size: int, up: int, down: int, before: int, after: int, taps: int) -> Axis:
     if min(size, up, down, taps) < 1 or size * up + before + after < taps:
-        raise ValueError(
-            f"upfirdn2d leaves nothing of {size} samples with up {up}, down {down} and {taps} taps"
-        )
+        raise ValueError(f"upfirdn2d leaves nothing of {size} samples with up {up}, down {down} and {taps} taps")
     return Axis(size, (size * up + before + after - taps) // down + 1, up, down, before, taps)
 
 
@@ -88,9 +86,7 @@ def reference(x: Tensor, taps: Tensor, step: Pass) -> Tensor:
     x = F.pad(F.pad(x, [max(margin, 0) for margin in margins]), [min(margin, 0) for margin in margins])
     weights = (taps.to(x.dtype) * step.gain).reshape(rows.taps, columns.taps)
     weights = (weights if step.correlate else weights.flip(0, 1)).repeat(channels, 1, 1, 1)
-    return conv2d(x, weights, stride=(rows.down, columns.down), groups=channels).contiguous(
-        memory_format=layout
-    )
+    return conv2d(x, weights, stride=(rows.down, columns.down), groups=channels).contiguous(memory_format=layout)
 
 
 def native(library: Library, x: Tensor, taps: Tensor, step: Pass) -> Tensor:
@@ -101,9 +97,7 @@ class _Filter(torch.autograd.Function):
     """The op is linear and its adjoint is another pass, so this has derivatives of every order."""
 
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, taps: Tensor, step: Pass, layout: torch.memory_format, library: Library
-    ) -> Tensor:
+    def forward(ctx: Any, x: Tensor, taps: Tensor, step: Pass, layout: torch.memory_format, library: Library) -> Tensor:
         ctx.arguments = (taps, step.adjoint, layout, library)
         x = x.contiguous(memory_format=layout)
         batch, channels = x.shape[:2]

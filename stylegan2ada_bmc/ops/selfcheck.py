@@ -62,8 +62,6 @@ def _compare(
     (expected_grad,) = torch.autograd.grad(expected, exact, expected.detach())
     (found_grad,) = torch.autograd.grad(found, rounded, found.detach())
     for wanted, got in ((expected, found), (expected_grad, found_grad)):
-        error = float(
-            (got.detach().cpu().double() - wanted.detach()).abs().max() / wanted.detach().abs().max()
-        )
+        error = float((got.detach().cpu().double() - wanted.detach()).abs().max() / wanted.detach().abs().max())
         if not error <= _TOLERANCES[x.dtype]:
             raise KernelError(f"{name} differs from the reference by {error:.1e} in {x.dtype}")

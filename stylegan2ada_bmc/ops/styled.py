@@ -21,9 +21,7 @@ def reduce(x: Tensor, taps: Tensor) -> Tensor:
     return upfirdn2d(x, taps, down=2, padding=_margins(taps, -1))
 
 
-def resampling_conv(
-    x: Tensor, weight: Tensor, taps: Tensor | None = None, up: int = 1, down: int = 1
-) -> Tensor:
+def resampling_conv(x: Tensor, weight: Tensor, taps: Tensor | None = None, up: int = 1, down: int = 1) -> Tensor:
     """A convolution that keeps the size, doubles it or halves it, always computed on the coarser grid.
 
     When doubling, the kernel acts reversed, as a true convolution.

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A machine with an NVIDIA driver also gets nvcc, for the CUDA kernels.
+CUDA := $(if $(shell command -v nvidia-smi),cuda)
+comma := ,
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/python train.py --cfg=demo
+
+test: .venv/dev-installed
+	$(BIN)/python -m pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.$(if $(CUDA),[cuda])'
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev$(if $(CUDA),$(comma)cuda)]'
+	touch $@ .venv/installed

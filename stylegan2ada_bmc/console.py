@@ -1,0 +1,58 @@
+"""Sends the package's log to the terminal, clear of any progress bar, and copies it to a run's log.txt."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Console(logging.Handler):
+    def __init__(self, quiet: bool = False) -> None:
+        super().__init__(logging.WARNING if quiet else logging.INFO)
+        self._copy: Path | None = None
+        self._earlier: list[str] = []
+
+    def __enter__(self) -> "Console":
+        logger = logging.getLogger(__package__)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger(__package__).removeHandler(self)
+
+    def copy_to(self, path: Path) -> None:
+        """From now on, and starting with all that was said before."""
+        self._copy = path
+        self._append(self._earlier)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # File names can hold anything, terminal commands included.
+        line = _CONTROL.sub(lambda match: repr(match[0])[1:-1], self.format(record))
+        stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
+        encoding = stream.encoding or "utf-8"
+        self._append([line])
+        tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding), stream)
+        stream.flush()
+
+    def _append(self, lines: list[str]) -> None:
+        if self._copy is None:
+            self._earlier += lines
+            return
+        with self._copy.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(f"{line}\n" for line in lines)
+
+
+def format_duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d {hours:02d}h {minutes:02d}m"
+    if hours:
+        return f"{hours}h {minutes:02d}m {seconds:02d}s"
+    return f"{minutes}m {seconds:02d}s" if minutes else f"{seconds}s"

@@ -1,0 +1,1 @@
+"""Reading images and labels. Only loader.py needs torch."""

@@ -1,0 +1,127 @@
+"""A source made ready for training: checked, labelled, cut to a subset and mirrored."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import InputError
+from . import pictures
+from .source import Source
+
+log = logging.getLogger(__name__)
+
+# Pictures are decoded before training until this many pixels have been; after that, only their headers.
+_DECODE_BUDGET = 2**28
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    count: int  # before mirroring
+    resolution: int
+    channels: int
+    label_dim: int
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return self.channels, self.resolution, self.resolution
+
+
+class Dataset:
+    """With `mirror`, flipped copies of the pictures follow the originals."""
+
+    def __init__(
+        self,
+        source: Source,
+        labelled: bool = False,
+        subset: int | None = None,
+        mirror: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.source, self.mirror = source, mirror
+        labels = source.labels(from_folders=True) if labelled else None
+        if labelled and labels is None:
+            raise InputError(
+                f"--cond needs labels, but {source.location} has none in a dataset.json or as class folders."
+            )
+        self.indices, resolution, channels = _survey(source)
+        self.labels = np.zeros((len(self.indices), 0), np.float32)
+        if labels is not None:
+            self.labels = source.labels_of(labels, self.indices)
+        label_dim = int(self.labels.max()) + 1 if self.labels.ndim == 1 else self.labels.shape[1]
+        if subset is not None:
+            check_subset(subset, len(self.indices))
+            kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
+            self.indices, self.labels = self.indices[kept], self.labels[kept]
+        self.info = DatasetInfo(len(self.indices), resolution, channels, label_dim)
+
+    def __len__(self) -> int:
+        return self.info.count * (2 if self.mirror else 1)
+
+    def label_rows(self, items: np.ndarray) -> np.ndarray:
+        """float32, [N, label_dim]. Classes are one-hot."""
+        values = self.labels[items % self.info.count]
+        return values if values.ndim == 2 else (values[:, None] == np.arange(self.info.label_dim)).astype(np.float32)
+
+    def load(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """uint8 pixels (NCHW), labels, and a line for each damaged picture, whose place the next one takes."""
+        pixels, items, skipped = np.empty((len(items), *self.info.image_shape), np.uint8), items.copy(), []
+        for row in range(len(items)):
+            for _ in range(self.info.count):
+                try:
+                    pixels[row] = self._pixels(int(items[row]))
+                    break
+                except pictures.Unreadable as reason:
+                    skipped.append(f"Skipped {self.source.name(self.indices[items[row] % self.info.count])}: {reason}")
+                    items[row] = (items[row] + 1) % len(self)
+            else:
+                raise InputError(f"No picture of {self.source.location} can be read any more. {skipped[-1]}.")
+        return pixels, self.label_rows(items), skipped
+
+    def _pixels(self, item: int) -> np.ndarray:
+        flipped, position = divmod(item, self.info.count)
+        image = self.source.read(int(self.indices[position]))
+        if image.size != self.info.image_shape[1:] or len(image.mode) > self.info.channels:
+            raise pictures.Unreadable("its size or colours are not those of the other pictures")
+        planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+        return planes[:, :, ::-1] if flipped else planes
+
+
+def check_subset(subset: int, count: int) -> None:
+    if subset > count:
+        raise InputError(f"--subset={subset} is more than the {count} images of the data set.")
+
+
+def _survey(source: Source) -> tuple[np.ndarray, int, int]:
+    """The indices of the usable pictures, their one resolution, and the channels that they need."""
+    usable, budget, grey = np.ones(len(source), bool), _DECODE_BUDGET, True
+    first: tuple[str, int] | None = None
+    for index in tqdm(range(len(source)), "Checking pictures", unit="", delay=1, leave=False, disable=None):
+        name = source.name(index)
+        try:
+            with pictures.reading(name), source.open(index) as image:
+                if budget > 0:
+                    image = pictures.as_shown(image)
+                    budget -= image.width * image.height
+                grey = grey and pictures.is_grey(image)
+        except pictures.Unreadable as reason:
+            log.warning(f"Skipped {name}: {reason}")
+            usable[index] = False
+            continue
+        first = first or (name, image.width)
+        _check_size(name, image.size, *first)
+        if source.uniform:
+            break
+    if first is None:
+        raise InputError(f"None of the pictures in {source.location} can be read.")
+    return np.flatnonzero(usable), first[1], 1 if grey else 3
+
+
+def _check_size(name: str, size: tuple[int, int], first_name: str, side: int) -> None:
+    if size == (side, side) and side >= 4 and side & (side - 1) == 0:
+        return
+    needed = "square, with a side that is a power of two from 4 up"
+    if name != first_name:
+        needed = f"of one size, and {first_name} is {side}x{side}"
+    raise InputError(f"{name} is {size[0]}x{size[1]}, but the pictures must be {needed}.")

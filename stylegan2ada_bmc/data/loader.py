@@ -1,0 +1,64 @@
+"""The endless, shuffled stream of real batches."""
+
+import itertools
+import logging
+from collections.abc import Generator, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from .dataset import Dataset
+from .source import ArraySource
+
+log = logging.getLogger(__name__)
+
+
+def batch_items(size: int, batch: int, seed: int, start: int = 0) -> Iterator[np.ndarray]:
+    """Each epoch is a fresh shuffle. The order depends only on the seed, so `start` can be any image count."""
+    first_epoch, offset = divmod(start, size)
+    waiting = np.empty(0, np.int64)
+    for epoch in itertools.count(first_epoch):
+        waiting = np.concatenate([waiting, np.random.default_rng([seed, epoch]).permutation(size)[offset:]])
+        offset = 0
+        while len(waiting) >= batch:
+            yield waiting[:batch]
+            waiting = waiting[batch:]
+
+
+class _Batches(torch.utils.data.Dataset):
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+
+    def __getitem__(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]] | InputError:
+        try:
+            return self.dataset.load(items)
+        except InputError as error:
+            return error  # raised in a worker, it would come back wrapped in a traceback
+
+
+def load_batches(
+    dataset: Dataset, order: Iterator[np.ndarray], workers: int, device: torch.device
+) -> Generator[tuple[Tensor, Tensor], None, None]:
+    """uint8 images and float labels on `device`, decoded ahead by `workers` processes."""
+    loader = torch.utils.data.DataLoader(
+        _Batches(dataset),
+        batch_size=None,
+        sampler=order,
+        num_workers=0 if isinstance(dataset.source, ArraySource) else workers,
+        pin_memory=device.type == "cuda",
+    )
+    reported = set()
+    for batch in loader:
+        if isinstance(batch, InputError):
+            raise batch
+        pixels, labels, skipped = batch
+        for line in skipped:
+            if line not in reported:
+                reported.add(line)
+                log.warning(line)
+        yield (
+            pixels.to(device, non_blocking=loader.pin_memory),
+            labels.to(device, non_blocking=loader.pin_memory),
+        )

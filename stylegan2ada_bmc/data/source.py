@@ -1,0 +1,83 @@
+"""What every kind of image collection offers."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InputError
+from . import pictures
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`values` has a class number or a row of floats per picture. Class -1, or NaN, means none was given."""
+
+    values: np.ndarray
+    origin: str = "the data set"
+    class_names: tuple[str, ...] = ()
+
+
+class Source(ABC):
+    """Pictures in a fixed order. It can be pickled, and read from several processes."""
+
+    location: str
+    uniform = False  # whether all pictures are known to be like the first, without looking
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def name(self, index: int) -> str: ...
+
+    @abstractmethod
+    def open(self, index: int) -> AbstractContextManager[Image.Image]:
+        """The picture as stored, not yet decoded."""
+
+    @abstractmethod
+    def labels(self, from_folders: bool = False) -> Labels | None: ...
+
+    def read(self, index: int) -> Image.Image:
+        with pictures.reading(self.name(index)), self.open(index) as image:
+            return pictures.as_shown(image)
+
+    def labels_of(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
+        """The labels of the pictures in use, each of which must have one. Says how names were numbered."""
+        values = labels.values[indices]
+        missing = values < 0 if values.ndim == 1 else np.isnan(values).any(1)
+        if missing.any():
+            raise InputError(f"{labels.origin} has no label for {self.name(int(indices[missing.argmax()]))}.")
+        if labels.class_names:
+            log.info("Classes: " + ", ".join(f"{number} = {name}" for number, name in enumerate(labels.class_names)))
+        return values
+
+
+class ArraySource(Source):
+    """uint8 pixels, [N, H, W] or [N, H, W, 3]."""
+
+    uniform = True
+
+    def __init__(self, location: str, pixels: np.ndarray, classes: np.ndarray | None) -> None:
+        self.location, self.pixels, self.classes = location, pixels, classes
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def name(self, index: int) -> str:
+        return f"image {index}"
+
+    @contextmanager
+    def open(self, index: int) -> Iterator[Image.Image]:
+        yield Image.fromarray(self.pixels[index])
+
+    def read(self, index: int) -> Image.Image:
+        return Image.fromarray(self.pixels[index])
+
+    def labels(self, from_folders: bool = False) -> Labels | None:
+        return None if self.classes is None else Labels(self.classes.astype(np.int64))

@@ -1,0 +1,40 @@
+"""Turns --device into a device that exists, and looks after its memory."""
+
+import ctypes
+import platform
+
+import psutil
+import torch
+
+from .errors import InputError
+
+
+def choose_device(name: str = "auto", count: int = 1) -> torch.device:
+    """The first of `count` devices. `auto` is CUDA, else Apple's MPS, else the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, colon, number = name.partition(":")
+    if name not in ("cpu", "mps") and (kind != "cuda" or (colon and not number.isdecimal())):
+        raise InputError(f"--device must be auto, cpu, mps, cuda or cuda:N, not {name!r}.")
+    if name == "cpu":
+        return torch.device("cpu")
+    first = int(number or 0)
+    present = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
+    if first + count > present:
+        flags = f"--device={name}" + (f" with --gpus={count}" if count > 1 else "")
+        raise InputError(f"{flags} needs {first + count} {kind.upper()} device(s), but torch finds {present}.")
+    return torch.device(kind, first)
+
+
+def total_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, so the next one is faulted in page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

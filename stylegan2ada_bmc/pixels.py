@@ -1,0 +1,30 @@
+"""Between the networks' floats in [-1, 1] and 8-bit pictures."""
+
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from .files import atomic_path
+
+
+def to_float(pixels: Tensor) -> Tensor:
+    return pixels.float() / 127.5 - 1
+
+
+def to_uint8(images: Tensor) -> Tensor:
+    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8).cpu()
+
+
+def tile(pixels: Tensor, columns: int) -> Tensor:
+    """[N, C, H, W] to one [C, rows·H, columns·W] picture, row by row. Spare cells are black."""
+    count, channels, height, width = pixels.shape
+    cells = torch.cat([pixels, pixels.new_zeros(-count % columns, channels, height, width)])
+    return cells.unflatten(0, (-1, columns)).permute(2, 0, 3, 1, 4).reshape(channels, -1, columns * width)
+
+
+def save_png(pixels: Tensor, path: Path) -> None:
+    """`pixels` is uint8, [C, H, W], grey or RGB."""
+    with atomic_path(path) as partial:
+        Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()).save(partial, "PNG", compress_level=3)

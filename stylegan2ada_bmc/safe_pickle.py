@@ -1,0 +1,78 @@
+"""Reads pickles without running anything that they name.
+
+Every name in a pickle must be on an allow-list, and stands for a function of ours, never for the real
+thing. NumPy's own unpickling is avoided too, because a crafted dtype can make it read raw pointers.
+"""
+
+import pickle
+from collections.abc import Callable, Mapping
+from typing import IO, Any
+
+import numpy as np
+
+
+class ForbiddenName(pickle.UnpicklingError):
+    """The message is the name."""
+
+
+class _Dtype:
+    def __init__(self, code: str, *_flags: object) -> None:
+        self.dtype = np.dtype(str(code))
+        if self.dtype.kind not in "biuf":
+            raise ForbiddenName(f"numpy.dtype({code!r})")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class PickledArray:
+    """Stands where the pickle has a NumPy array. The numbers are in `array`."""
+
+    array: np.ndarray
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        shape, dtype, fortran, data = state[-4:]
+        self.array = _numbers(data, dtype).reshape(shape, order="F" if fortran else "C")
+
+
+def _numbers(data: bytes | str, dtype: _Dtype) -> np.ndarray:
+    # Python 2 wrote bytes as str.
+    numbers = np.frombuffer(data.encode("latin-1") if isinstance(data, str) else data, dtype.dtype)
+    return numbers.astype(dtype.dtype.newbyteorder("="), copy=False)
+
+
+def _from_buffer(data: bytes, dtype: _Dtype, shape: tuple[int, ...], order: str) -> PickledArray:
+    array = PickledArray()
+    array.__setstate__((shape, dtype, order == "F", data))
+    return array
+
+
+_NUMPY: dict[str, Callable[..., Any]] = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": PickledArray,
+    "_codecs.encode": lambda text, _encoding: text.encode("latin-1"),  # bytes, in protocol 2
+    **{
+        f"numpy.{package}.{name}": function
+        for package in ("core", "_core")
+        for name, function in (
+            ("multiarray._reconstruct", lambda *_: PickledArray()),
+            ("multiarray.scalar", lambda dtype, data: _numbers(data, dtype).item()),
+            ("numeric._frombuffer", _from_buffer),
+        )
+    },
+}
+
+
+def load(file: IO[bytes], allowed: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+    """Plain data, NumPy's numbers, and the names in `allowed`. Any other name raises ForbiddenName."""
+    names = {**_NUMPY, **(allowed or {})}
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if f"{module}.{name}" not in names:
+                raise ForbiddenName(f"{module}.{name}")
+            # A throwaway twin, since a pickle can also set attributes on whatever it is handed.
+            found = names[f"{module}.{name}"]
+            return type(name, (found,), {}) if isinstance(found, type) else lambda *args: found(*args)
+
+    return Unpickler(file, encoding="latin-1").load()

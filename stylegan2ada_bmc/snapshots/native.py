@@ -1,0 +1,70 @@
+"""Our snapshot format: a safetensors file whose one metadata entry is JSON. docs/formats.md describes it."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+
+from ..errors import InputError
+from ..files import atomic_path
+from ..models import NETWORK_KINDS, MappingConfig
+from .snapshot import Snapshot, StoredNetwork
+
+VERSION = 1
+_METADATA_KEY = "stylegan2ada-bmc/snapshot"
+
+
+def write_snapshot(snapshot: Snapshot, path: Path) -> None:
+    kinds = {config_class: kind for kind, (config_class, _) in NETWORK_KINDS.items()}
+    header = {
+        "version": VERSION,
+        "networks": {
+            role: {"kind": kinds[type(network.config)], "config": dataclasses.asdict(network.config)}
+            for role, network in snapshot.networks.items()
+        },
+        "augment_p": snapshot.augment_p,
+        "images_seen": snapshot.images_seen,
+        "options": snapshot.options,
+    }
+    tensors = {
+        f"{role}/{name}": tensor.to("cpu", copy=True).contiguous()
+        for role, network in snapshot.networks.items()
+        for name, tensor in network.tensors.items()
+    }
+    with atomic_path(path) as partial:
+        partial.write_bytes(safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(header)}))
+
+
+def read_snapshot(path: Path) -> Snapshot:
+    """Raises ValueError, or another of Python's errors about bad data, if the file is not one of ours."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if _METADATA_KEY not in metadata:
+                raise ValueError("it has none of this project's settings")
+            header = json.loads(metadata[_METADATA_KEY])
+            if header["version"] > VERSION:
+                raise InputError(f"{path} has snapshot format {header['version']}, which needs a newer release.")
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise ValueError(str(error)) from error
+    networks = {
+        role: StoredNetwork(
+            _config(entry["kind"], entry["config"]),
+            {key.partition("/")[2]: tensor for key, tensor in tensors.items() if key.startswith(f"{role}/")},
+        )
+        for role, entry in header["networks"].items()
+    }
+    return Snapshot(networks, header["augment_p"], header["images_seen"], header["options"])
+
+
+def _config(kind: str, fields: dict[str, Any]) -> Any:
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
+    }
+    if "mapping" in values:
+        values["mapping"] = MappingConfig(**values["mapping"])
+    return NETWORK_KINDS[kind][0](**values)

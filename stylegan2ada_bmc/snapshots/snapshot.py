@@ -1,0 +1,53 @@
+"""A snapshot in memory, whatever file it came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..models import Arithmetic, build_network
+
+
+@dataclass(frozen=True)
+class StoredNetwork:
+    config: Any
+    tensors: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, network: Any) -> "StoredNetwork":
+        return cls(network.config, network.state_dict())
+
+    def misfits(self, config: Any) -> list[str]:
+        """What keeps these tensors out of a network with that configuration."""
+        with torch.device("meta"):
+            wanted = build_network(config).state_dict()
+        found = self.tensors
+        return [
+            *(
+                f"{name} is {list(found[name].shape)} where {list(tensor.shape)} is needed"
+                for name, tensor in wanted.items()
+                if name in found and found[name].shape != tensor.shape
+            ),
+            *(f"{name} is missing" for name in wanted if name not in found),
+            *(f"{name} has no place" for name in found if name not in wanted),
+        ]
+
+    def build(self, arithmetic: Arithmetic = Arithmetic()) -> Any:
+        """The network on the CPU, ready for sampling."""
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
+            network = build_network(self.config, arithmetic)
+        network.load_state_dict(self.tensors)
+        return network.eval().requires_grad_(False)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    networks: dict[str, StoredNetwork]  # G, D and G_ema
+    augment_p: float | None = None
+    images_seen: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # as in training_options.json
+
+
+def summarise(misfits: list[str]) -> str:
+    return misfits[0] + (f", with {len(misfits) - 1} more differences" if len(misfits) > 1 else "")

@@ -1,0 +1,69 @@
+"""Checks everything that could stop a run, before anything is written."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import ops
+from ..data import catalogue
+from ..data.dataset import Dataset, DatasetInfo, check_subset
+from ..devices import choose_device
+from ..downloads import Download
+from ..snapshots import load_snapshot, pending_download
+from . import control, networks
+from .run_directory import check_outdir, run_name
+from .settings import Settings, resolve
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    name: str  # of the run directory, without its number
+    info: DatasetInfo
+    dataset: Dataset | None  # None only in a dry run whose data is still to be downloaded
+    configs: networks.Configs
+    device: torch.device
+    backend: str
+    downloads: tuple[Download, ...]  # what a dry run has left out
+
+
+def make_plan(flags: Mapping[str, Any], dry_run: bool = False) -> Plan:
+    settings = resolve(flags)
+    check_outdir(Path(settings.outdir).expanduser())
+    device = choose_device(settings.device, settings.gpus)
+    ops.set_backend(settings.ops)
+    backend = ops.describe_backend(device)
+    dataset, info, downloads = _open_data(settings, dry_run)
+
+    settings = resolve(flags, info.resolution)
+    if not catalogue.named(str(settings.data)):
+        # Not resolved, so that a link keeps its name.
+        settings = replace(settings, data=os.path.abspath(Path(str(settings.data)).expanduser()))  # noqa: PTH100
+    settings = control.with_buffer_size(settings, info, device)
+    configs = networks.configure(settings, info, device)
+    if settings.resumes:
+        if dry_run and (download := pending_download(settings.resume)):
+            downloads.append(download)
+        else:
+            networks.check_resume(load_snapshot(settings.resume), configs, settings.resume)
+    return Plan(settings, run_name(settings, flags), info, dataset, configs, device, backend, tuple(downloads))
+
+
+def _open_data(settings: Settings, dry_run: bool) -> tuple[Dataset | None, DatasetInfo, list[Download]]:
+    assert settings.data is not None
+    entry = catalogue.named(settings.data)
+    if dry_run and entry and (missing := [file for file in entry.downloads if not file.is_cached()]):
+        count = settings.subset or entry.count
+        check_subset(count, entry.count)
+        return (
+            None,
+            DatasetInfo(count, entry.resolution, entry.channels, entry.classes * settings.cond),
+            missing,
+        )
+    source = catalogue.open_source(settings.data)
+    dataset = Dataset(source, settings.cond, settings.subset, settings.mirror, settings.seed)
+    return dataset, dataset.info, []

@@ -1,0 +1,84 @@
+"""The names of a run's directory and of the files in it."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from ..downloads import is_url
+from ..errors import InputError
+from .settings import Settings
+
+_MAX_STEM = 100  # bytes, which leaves room in a file name for every flag
+
+
+def _number(value: float) -> str:
+    return f"{value:g}"
+
+
+def run_name(settings: Settings, given: Collection[str]) -> str:
+    """Upstream's name, then the controllers."""
+    stem = re.sub(r"(\.tar)?\.\w+$", "", Path(str(settings.data)).name)
+    parts = [os.fsencode(stem)[:_MAX_STEM].decode(errors="ignore")]
+    parts += ["cond"] * settings.cond + [f"subset{settings.subset}"] * ("subset" in given)
+    parts += ["mirror"] * settings.mirror + [f"auto{settings.gpus}" if settings.cfg == "auto" else settings.cfg]
+    from_file = is_url(settings.resume) or Path(settings.resume).expanduser().exists()
+    if_given = {
+        "gamma": f"gamma{_number(settings.gamma)}",
+        "kimg": f"kimg{settings.kimg:.12g}",
+        "batch": f"batch{settings.batch}",
+        "aug": settings.aug,
+        "p": f"p{_number(settings.p)}",
+        "target": f"target{_number(settings.target)}",
+        "augpipe": settings.augpipe,
+        "resume": f"resume{'custom' if from_file else settings.resume}" if settings.resumes else "noresume",
+        "freezed": f"freezed{settings.freezed}",
+    }
+    parts += [part for flag, part in if_given.items() if flag in given]
+    if settings.uses_bmc:
+        parts.append(f"bmc{_number(settings.bmc_rho1)}-{_number(settings.bmc_rho2)}")
+        parts += [settings.bmc_form] * (settings.bmc_form != "paper")
+    if settings.nf_lambda:
+        parts.append(f"nf{_number(settings.nf_lambda)}")
+        parts += [f"buffer{settings.nf_buffer}"] * ("nf_buffer" in given)
+    return "-".join(parts)
+
+
+def check_outdir(outdir: Path) -> None:
+    try:
+        existing = next(path for path in (outdir, *outdir.absolute().parents) if path.exists() or path.is_symlink())
+    except OSError as error:
+        raise InputError(f"--outdir={outdir} cannot be used: {error.strerror}.") from error
+    if not existing.is_dir():
+        raise InputError(f"--outdir={outdir} cannot be used, because {existing} is not a folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"--outdir={outdir} cannot be used, because {existing} is not writable.")
+
+
+def next_run_directory(outdir: Path, name: str) -> Path:
+    runs = [path.name for path in outdir.iterdir() if path.is_dir()] if outdir.is_dir() else []
+    numbers = [int(match[0]) for run in runs if (match := re.match(r"[0-9]+", run))]
+    return outdir / f"{max(numbers, default=-1) + 1:05d}-{name}"
+
+
+def create_run_directory(outdir: Path, name: str) -> Path:
+    outdir.mkdir(parents=True, exist_ok=True)
+    while True:
+        path = next_run_directory(outdir, name)
+        try:
+            path.mkdir()
+        except FileExistsError:
+            if not path.is_dir():
+                raise
+        else:  # otherwise another job took the number first
+            return path
+
+
+def snapshot_tag(run_dir: Path, images: int) -> str:
+    """The kimg, and if a snapshot has that already, the images beyond it. An x sorts after the extension."""
+    kimg, rest = divmod(images, 1000)
+    return f"{kimg:06d}" + (f"x{rest:03d}" if snapshot_path(run_dir, f"{kimg:06d}").exists() else "")
+
+
+def snapshot_path(run_dir: Path, tag: str) -> Path:
+    return run_dir / f"network-snapshot-{tag}.safetensors"

@@ -1,0 +1,183 @@
+"""Every setting of a run. A preset is a Settings, and each flag overrides the field of its name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    cfg: str = "auto"
+    outdir: str = "training-runs"
+    seed: int = 0
+    kimg: float = 25000
+    tick: float = 4
+    snap: int = 50
+    metrics: tuple[str, ...] = ("fid50k_full",)
+    resume: str = "noresume"
+    # Data
+    data: str | None = None
+    cond: bool = False
+    subset: int | None = None
+    mirror: bool = False
+    # Networks
+    cbase: int = 32768
+    cmax: int = 512
+    latent_dim: int = 512
+    mapping_layers: int = 8
+    d_architecture: str = "resnet"
+    mbstd: int = 4
+    freezed: int = 0
+    # Objective and optimiser
+    batch: int = 32
+    batch_gpu: int = 4
+    glr: float = 0.002
+    dlr: float = 0.002
+    gamma: float = 10
+    pl_weight: float = 2
+    style_mixing: float = 0.9
+    ema_kimg: float = 10
+    ema_rampup: float | None = None
+    # Augmentation
+    aug: str = "ada"
+    p: float = 0.0
+    target: float = 0.6
+    augpipe: str = "bgc"
+    ada_kimg: float = 500
+    # Controllers
+    bmc_rho1: float = 0.0
+    bmc_rho2: float = 0.0
+    bmc_form: str = "paper"
+    nf_lambda: float = 0.0
+    nf_buffer: int | None = None
+    # Machine
+    device: str = "auto"
+    gpus: int = 1
+    ops: str = "auto"
+    fp32: bool = False
+    nhwc: bool | None = None
+    nobench: bool = False
+    allow_tf32: bool = False
+    workers: int = 3
+
+    @property
+    def total_images(self) -> int:
+        return max(1, round(1000 * self.kimg))
+
+    @property
+    def tick_images(self) -> int:
+        return max(1, round(1000 * self.tick))
+
+    @property
+    def batch_per_process(self) -> int:
+        return self.batch // self.gpus
+
+    @property
+    def uses_bmc(self) -> bool:
+        return self.bmc_rho1 > 0 or self.bmc_rho2 > 0
+
+    @property
+    def resumes(self) -> bool:
+        return self.resume != "noresume"
+
+
+_PAPER = Settings(batch=64, batch_gpu=8, mbstd=8, glr=0.0025, dlr=0.0025, ema_kimg=20)
+
+PRESETS = {
+    "auto": Settings(mapping_layers=2, ema_rampup=0.05),  # completed by _fit_auto
+    "stylegan2": Settings(),
+    "paper256": replace(_PAPER, cbase=16384, gamma=1),
+    "paper512": replace(_PAPER, gamma=0.5),
+    "paper1024": Settings(gamma=2),
+    "cifar": replace(
+        _PAPER,
+        data="cifar10",
+        kimg=100_000,
+        batch_gpu=32,
+        mbstd=32,
+        gamma=0.01,
+        ema_kimg=500,
+        ema_rampup=0.05,
+        mapping_layers=2,
+        d_architecture="orig",
+        style_mixing=0,
+        pl_weight=0,
+    ),
+    "demo": Settings(
+        data="smileys",
+        kimg=32,
+        tick=2,
+        snap=4,
+        metrics=(),
+        cbase=512,
+        cmax=32,
+        latent_dim=32,
+        mapping_layers=2,
+        batch=16,
+        batch_gpu=16,
+        d_architecture="orig",
+        glr=0.01,
+        dlr=0.01,
+        gamma=1,
+        style_mixing=0,
+        pl_weight=0,
+        ema_kimg=1,
+        ema_rampup=0.1,
+        bmc_rho1=0.1,
+        bmc_rho2=0.01,
+        bmc_form="drift",  # at these learning rates the paper form can diverge
+    ),
+}
+
+
+def _fit_auto(preset: Settings, resolution: int, gpus: int) -> Settings:
+    per_process = max(1, min(64 // gpus, 32, 4096 // resolution))
+    batch, rate = gpus * per_process, 0.002 if resolution >= 1024 else 0.0025
+    return replace(
+        preset,
+        batch=batch,
+        batch_gpu=per_process,
+        mbstd=min(per_process, 4),
+        cbase=32768 if resolution >= 512 else 16384,
+        glr=rate,
+        dlr=rate,
+        gamma=0.0002 * resolution**2 / batch,
+        ema_kimg=10 * batch / 32,
+    )
+
+
+def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings:
+    """`flags` has only what the user gave. Until the resolution is known, `auto`'s sizes are provisional."""
+    preset, gpus = PRESETS[flags.get("cfg", "auto")], flags.get("gpus", 1)
+    if preset is PRESETS["auto"]:
+        preset = _fit_auto(preset, resolution or 4, gpus)
+    settings = replace(preset, **flags)
+    _check_combinations(settings, flags)
+    if settings.resumes:
+        settings = replace(settings, ada_kimg=100, ema_rampup=None)
+    if not settings.uses_bmc:
+        settings = replace(settings, bmc_form=preset.bmc_form)
+    if settings.nf_lambda == 0:
+        settings = replace(settings, nf_buffer=None)
+    share = settings.batch_per_process
+    if "batch_gpu" not in flags:
+        # As upstream's does, --batch makes each process take its share in one pass.
+        limit = share if "batch" in flags else min(preset.batch_gpu, share)
+        return replace(settings, batch_gpu=next(size for size in range(limit, 0, -1) if share % size == 0))
+    if settings.batch_gpu < share and share % settings.batch_gpu and resolution:
+        raise InputError(f"--batch-gpu={settings.batch_gpu} does not divide each process's {share} images.")
+    return replace(settings, batch_gpu=min(settings.batch_gpu, share))
+
+
+def _check_combinations(settings: Settings, flags: Mapping[str, Any]) -> None:
+    if not settings.data:
+        raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
+    if settings.batch % settings.gpus:
+        raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
+    if settings.aug == "fixed" and "p" not in flags:
+        raise InputError("--aug=fixed needs --p.")
+    for flag, modes in (("p", ["fixed"]), ("target", ["ada"]), ("augpipe", ["ada", "fixed"])):
+        if flag in flags and settings.aug not in modes:
+            raise InputError(f"--{flag} goes with --aug={' or '.join(modes)}, not with --aug={settings.aug}.")

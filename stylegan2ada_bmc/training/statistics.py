@@ -1,0 +1,72 @@
+"""Collects what the phases log, without making the device wait at every step."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .processes import Processes
+
+Summary = dict[str, dict[str, float]]  # name → num, mean, std
+
+_MAX_WAITING = 256
+
+
+class Statistics:
+    def __init__(self) -> None:
+        self._waiting: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self._moments: dict[str, np.ndarray] = {}  # count, sum, sum of squares
+        self._latest: Summary = {}
+
+    def add(self, logged: Mapping[str, Tensor]) -> None:
+        for name, values in logged.items():
+            self._waiting[name].append(values.detach().flatten())
+            if len(self._waiting[name]) >= _MAX_WAITING:
+                self._fold(name)
+
+    def _fold(self, name: str) -> None:
+        values = torch.cat(self._waiting.pop(name)).cpu().double()
+        moments = np.array([len(values), values.sum().item(), values.square().sum().item()])
+        self._moments[name] = self._moments.get(name, 0) + moments
+
+    def summarise(self, processes: Processes) -> Summary:
+        """Over all processes since the last call. As in upstream's log, a phase that has not run repeats."""
+        for name in list(self._waiting):
+            self._fold(name)
+        everyone = processes.gather(self._moments)
+        for name in self._moments:
+            count, total, squares = (sum(float(moments[name][power]) for moments in everyone) for power in range(3))
+            mean = total / count
+            deviation = math.sqrt(max(squares / count - mean * mean, 0)) if math.isfinite(mean) else math.nan
+            self._latest[name] = {"num": int(count), "mean": mean, "std": deviation}
+        self._moments = {}
+        return dict(self._latest)
+
+
+class Stopwatch:
+    """Times the last run of a block on the device's own clock."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)] if device.type == "cuda" else []
+        self._times = [0.0, 0.0]
+
+    def _mark(self, end: int) -> None:
+        self._times[end] = time.perf_counter()
+        if self._events:
+            self._events[end].record()
+
+    def __enter__(self) -> None:
+        self._mark(0)
+
+    def __exit__(self, *_: object) -> None:
+        self._mark(1)
+
+    def milliseconds(self) -> float:
+        if self._events and self._times[1]:
+            self._events[1].synchronize()
+            return self._events[0].elapsed_time(self._events[1])
+        return 1000 * (self._times[1] - self._times[0])

@@ -1,0 +1,99 @@
+"""The state of training, and one iteration of it."""
+
+import torch
+from torch import Tensor
+
+from .. import pixels
+from ..augment import PIPELINES, AdaptiveProbability, AugmentPipe
+from ..loss import PathLengthPenalty
+from ..models import Arithmetic
+from ..snapshots import load_snapshot
+from . import networks
+from .control import create_controllers
+from .optimizer import Optimizer
+from .phases import D_REG_INTERVAL, G_REG_INTERVAL, Objectives, Pass, Phase
+from .plan import Plan
+from .processes import Processes
+from .statistics import Statistics, Stopwatch
+from .streams import Streams, stream_seed
+
+
+class Trainer:
+    def __init__(self, plan: Plan, processes: Processes) -> None:
+        assert plan.dataset is not None
+        settings, device = plan.settings, processes.device
+        self.settings, self.dataset, self.processes = settings, plan.dataset, processes
+        self.images_seen = 0
+        start = load_snapshot(settings.resume) if settings.resumes else None
+        arithmetic, seed = Arithmetic(channels_last=settings.nhwc), stream_seed(settings.seed, "weights")
+        self.G, self.D, self.G_ema = (net.to(device) for net in networks.create(plan.configs, arithmetic, seed, start))
+        self.optimizers = {
+            "G": Optimizer(self.G, settings.glr, G_REG_INTERVAL, processes),
+            "D": Optimizer(self.D, settings.dlr, D_REG_INTERVAL, processes),
+        }
+        steps = () if settings.aug == "noaug" else PIPELINES[settings.augpipe]
+        self.augment = AugmentPipe(steps, settings.p).to(device)
+        self.ada = None
+        if settings.aug == "ada":
+            self.ada = AdaptiveProbability(settings.target, settings.batch, settings.ada_kimg).to(device)
+        self.controllers = create_controllers(settings, plan.info, processes)
+        self.streams = Streams(settings.seed, processes.rank, device)
+        self.objectives = Objectives(
+            settings,
+            self.G,
+            self.D,
+            self.augment,
+            PathLengthPenalty().to(device),
+            self.controllers,
+            self.streams,
+            self._draw_labels,
+        )
+        self.phases = self.objectives.phases()
+        self.statistics = Statistics()
+        self.stopwatches = {phase.name: Stopwatch(device) for phase in self.phases}
+
+    def iterate(self, real_pixels: Tensor, labels: Tensor) -> None:
+        """Train on this process's share of one batch."""
+        reals, size = pixels.to_float(real_pixels), self.settings.batch_gpu
+        passes = [Pass(reals[at : at + size], labels[at : at + size], at) for at in range(0, len(reals), size)]
+        iteration = self.images_seen // self.settings.batch
+        for controller in self.controllers:
+            controller.begin_iteration()
+        for phase in self.phases:
+            if phase.objective and iteration % phase.interval == 0:
+                with self.stopwatches[phase.name]:
+                    self._run(phase, passes)
+        self._update_average()
+        self.images_seen += self.settings.batch
+        if self.ada and (iteration + 1) % self.ada.interval == 0:
+            self.ada.move(self.augment.p, self.processes.average)
+
+    def _run(self, phase: Phase, passes: list[Pass]) -> None:
+        assert phase.objective is not None
+        optimizer = self.optimizers[phase.network]
+        optimizer.begin()
+        for batch in passes:
+            loss, logged = phase.objective(batch)
+            optimizer.accumulate(loss / len(passes))
+            self.statistics.add(logged)
+            if self.ada and "Loss/scores/real" in logged:
+                self.ada.observe(logged["Loss/scores/real"])
+        optimizer.step()
+        if phase.name == "Dmain":
+            for controller in self.controllers:
+                self.statistics.add(controller.after_discriminator_step(self.D.output_layer))
+
+    def _draw_labels(self, count: int) -> Tensor:
+        items = torch.randint(len(self.dataset), (count,), generator=self.streams.labels)
+        device = self.processes.device
+        return torch.from_numpy(self.dataset.label_rows(items.numpy())).to(device, non_blocking=device.type == "cuda")
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        half_life = 1000 * self.settings.ema_kimg
+        if self.settings.ema_rampup is not None:
+            half_life = min(half_life, self.settings.ema_rampup * self.images_seen)
+        kept = 0.5 ** (self.settings.batch / half_life) if half_life else 0.0
+        torch._foreach_lerp_(tuple(self.G_ema.parameters()), self.optimizers["G"].parameters, 1 - kept)
+        for average, current in zip(self.G_ema.buffers(), self.G.buffers(), strict=True):
+            average.copy_(current)

@@ -1,0 +1,144 @@
+"""What one iteration does."""
+
+import copy
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from golden import assert_near
+
+from stylegan2ada_bmc.training.phases import Pass
+from stylegan2ada_bmc.training.plan import make_plan
+from stylegan2ada_bmc.training.processes import Processes
+from stylegan2ada_bmc.training.statistics import Statistics
+from stylegan2ada_bmc.training.trainer import Trainer
+
+
+@pytest.fixture
+def make(pictures):
+    def make_trainer(**flags):
+        tiny = {"data": str(pictures), "cbase": 64, "cmax": 8, "batch": 8, "latent_dim": 8, "device": "cpu"}
+        plan = make_plan(tiny | flags)
+        return Trainer(plan, Processes(plan.device))
+
+    return make_trainer
+
+
+def iterate(trainer, count=1):
+    pixels, labels, _ = trainer.dataset.load(np.arange(trainer.settings.batch))
+    for _ in range(count):
+        trainer.iterate(torch.from_numpy(pixels), torch.from_numpy(labels))
+    return trainer
+
+
+def weights(network):
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
+
+
+@pytest.mark.parametrize(
+    ("flags", "G_steps", "D_steps"), [({}, 17 + 5, 17 + 2), ({"cfg": "cifar"}, 17, 19), ({"gamma": 0}, 22, 17)]
+)
+def test_lazy_penalties_step_every_parameter_on_their_schedule(make, flags, G_steps, D_steps):
+    trainer = iterate(make(glr=0.01, dlr=0.02, aug="noaug", **flags), 17)
+    for name, steps, rate, share in (("G", G_steps, 0.01, 4 / 5), ("D", D_steps, 0.02, 16 / 17)):
+        adam = trainer.optimizers[name].adam
+        assert [state["step"].item() for state in adam.state.values()] == [steps] * len(adam.param_groups[0]["params"])
+        assert adam.defaults["lr"] == pytest.approx(rate * share)
+        assert adam.defaults["betas"] == pytest.approx((0, 0.99**share))
+
+
+def test_accumulated_passes_are_averaged(make):
+    gradients = []
+    for size in (8, 2):
+        trainer = make(batch_gpu=size, mbstd=1, aug="noaug")
+        trainer.phases = trainer.phases[3:]  # R1 draws nothing at random
+        gradients.append(iterate(trainer).optimizers["D"].gradient)
+    assert gradients[0].any()
+    assert_near(*gradients, 1e-5)
+
+
+def test_gradients_that_are_not_finite_are_replaced(make):
+    optimizer = make().optimizers["D"]
+    optimizer.gradient[:4] = torch.tensor([np.nan, np.inf, -np.inf, 3e5])
+    optimizer.step()
+    assert optimizer.gradient[:4].tolist() == [0, 1e5, -1e5, 3e5]
+    assert weights(optimizer.network).isfinite().all()
+
+
+@pytest.mark.parametrize(("rampup", "kept"), [(None, [0.5**0.5] * 3), (1.5, [0, 0.5 ** (8 / 12), 0.5**0.5])])
+def test_the_average_generator_has_the_stated_half_life(make, rampup, kept):
+    trainer = make(ema_kimg=0.016, ema_rampup=rampup, glr=0.1)
+    expected = weights(trainer.G)
+    for share in kept:
+        expected = share * expected + (1 - share) * weights(iterate(trainer).G)
+        assert_near(weights(trainer.G_ema), expected, 1e-6)
+    assert trainer.G.mapping.w_avg.any()
+    assert torch.equal(trainer.G_ema.mapping.w_avg, trainer.G.mapping.w_avg)
+
+
+def test_ada_moves_every_fourth_iteration_and_counts_r1s_logits_too(make):
+    trainer = make(target=0.0, ada_kimg=1, dlr=1e-9)
+    trainer.D.output_layer.bias.data.fill_(100)
+    assert iterate(trainer, 3).augment.p == 0
+    assert trainer.ada.count == 3 * 8 + 8
+    assert iterate(trainer).augment.p.item() == pytest.approx(0.032)
+
+
+def test_style_mixing_switches_at_one_shared_row(make):
+    objectives, cutoffs = make().objectives, Counter()
+    objectives.G.synthesis.forward = lambda ws, rng: None
+    for _ in range(1000):
+        ws = objectives.generate(3)[2]
+        (changes,) = {tuple(row.nonzero().flatten().tolist()) for row in (ws[:, 1:] != ws[:, :-1]).any(2)}
+        cutoffs[changes] += 1
+    assert cutoffs.pop(()) == pytest.approx(100, abs=30)
+    assert cutoffs == pytest.approx({(row,): 180 for row in range(5)}, abs=40)
+
+
+def test_frozen_layers_stay_as_they_are(make):
+    trainer = make(freezed=2)
+    before = copy.deepcopy(trainer.D.state_dict())
+    after = iterate(trainer).D.state_dict()
+    still = {name for name in before if "filter" not in name and torch.equal(before[name], after[name])}
+    assert still == {f"b16.{layer}.{leaf}" for layer in ("fromrgb", "conv0") for leaf in ("weight", "bias")}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"nf_lambda": 1},
+        *({"bmc_rho1": 0.1, "bmc_form": form} for form in ("paper", "released", "folded", "state", "drift")),
+    ],
+    ids=str,
+)
+def test_a_controller_changes_the_weights_but_not_the_other_random_draws(make, flags):
+    plain, controlled = (iterate(make(aug="fixed", p=0.5, cond=True, batch_gpu=4, **extra), 2) for extra in ({}, flags))
+    assert not torch.equal(weights(plain.D), weights(controlled.D))
+    for name in ("latents", "labels", "augmentation"):
+        assert torch.equal(getattr(plain.streams, name).get_state(), getattr(controlled.streams, name).get_state())
+
+
+def test_controller_terms_are_added_to_the_main_phases_only(make):
+    plain, controlled = make(), make(bmc_rho1=0.5, bmc_rho2=0.2, nf_lambda=3)
+    controlled.controllers[0].begin_iteration()
+    batch = Pass(torch.rand(8, 3, 16, 16), torch.empty(8, 0))
+    expected = {"Gmain": {"Loss/G/bmc"}, "Dmain": {"Loss/D/bmc", "Loss/D/nf"}, "Greg": set(), "Dreg": set()}
+    for trainer in (plain, controlled):
+        trainer.G.requires_grad_()
+    for one, other in zip(plain.phases, controlled.phases, strict=True):
+        (loss, logged), (controlled_loss, more) = one.objective(batch), other.objective(batch)
+        assert more.keys() - logged.keys() == expected[one.name]
+        assert controlled_loss.item() == pytest.approx((loss + sum(more[name] for name in expected[one.name])).item())
+
+
+def test_statistics_pool_every_value_and_repeat_for_a_phase_that_did_not_run():
+    statistics, alone = Statistics(), Processes(torch.device("cpu"))
+    values = torch.randn(1000, 3, generator=torch.Generator().manual_seed(0)) + 2
+    for row in values:
+        statistics.add({"x": row})
+    expected = {"num": 3000, "mean": values.mean().item(), "std": values.std(correction=0).item()}
+    assert statistics.summarise(alone)["x"] == pytest.approx(expected)
+    assert statistics.summarise(alone)["x"] == pytest.approx(expected)
+    statistics.add({"x": torch.ones(2)})
+    assert statistics.summarise(alone)["x"] == {"num": 2, "mean": 1, "std": 0}
