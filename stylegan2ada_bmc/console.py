@@ -29,12 +29,13 @@ class Console(logging.Handler):
         """From now on, and starting with all that was said before."""
         self._copy = path
         self._append(self._earlier)
+        self._earlier = []
 
     def emit(self, record: logging.LogRecord) -> None:
         # File names can hold anything, terminal commands included.
         line = _CONTROL.sub(lambda match: repr(match[0])[1:-1], self.format(record))
         stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
-        encoding = stream.encoding or "utf-8"
+        encoding = getattr(stream, "encoding", None) or "utf-8"
         self._append([line])
         tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding), stream)
         stream.flush()
@@ -45,6 +46,12 @@ class Console(logging.Handler):
             return
         with self._copy.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.writelines(f"{line}\n" for line in lines)
+
+
+def copy_log_to(path: Path) -> None:
+    for handler in logging.getLogger(__package__).handlers:
+        if isinstance(handler, Console):
+            handler.copy_to(path)
 
 
 def format_duration(seconds: float) -> str:

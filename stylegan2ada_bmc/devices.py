@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import psutil
 import torch
@@ -38,3 +41,15 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """For results that must not depend on --allow-tf32."""
+    settings: Any = torch.backends.cudnn, torch.backends.cuda.matmul
+    before = [backend.allow_tf32 for backend in settings]
+    settings[0].allow_tf32 = settings[1].allow_tf32 = False
+    try:
+        yield
+    finally:
+        settings[0].allow_tf32, settings[1].allow_tf32 = before

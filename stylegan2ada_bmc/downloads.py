@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import InputError
-from .files import cache_dir
+from .files import cache_dir, sha256_of
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,7 @@ class Download:
         return cache_dir() / self.name
 
     def is_cached(self) -> bool:
-        if self.sha256 is None or not self.path.is_file():
-            return self.path.is_file()
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        return self.path.is_file() and (self.sha256 is None or sha256_of(self.path) == self.sha256)
 
     def fetch(self) -> Path:
         if self.is_cached():

@@ -1,8 +1,11 @@
 """Where the cache lives, and how a file is written without ever being seen half done."""
 
+import hashlib
 import os
+import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -14,14 +17,26 @@ def cache_dir() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("stylegan2ada-bmc")).absolute()
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
-    """Yield a path to write. It replaces `destination` only if the block ends without an error."""
-    partial = destination.with_name(f".{destination.name}.{os.getpid()}.partial")
+    """Yield a path for a file or folder. It replaces `destination` only if the block ends without an error."""
+    new_folders = [folder for folder in destination.parents if not folder.exists()]
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f".{destination.name[:50]}.{secrets.token_hex(4)}.partial")
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        if partial.is_file() and not partial.is_symlink():
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
         partial.replace(destination)
-    finally:
-        partial.unlink(missing_ok=True)
+    except BaseException:
+        shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in new_folders:
+                folder.rmdir()
+        raise

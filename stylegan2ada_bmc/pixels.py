@@ -13,8 +13,8 @@ def to_float(pixels: Tensor) -> Tensor:
     return pixels.float() / 127.5 - 1
 
 
-def to_uint8(images: Tensor) -> Tensor:
-    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8).cpu()
+def quantise(images: Tensor) -> Tensor:
+    return (images * 127.5 + 128).clamp(0, 255).to(torch.uint8)
 
 
 def tile(pixels: Tensor, columns: int) -> Tensor:
@@ -27,4 +27,4 @@ def tile(pixels: Tensor, columns: int) -> Tensor:
 def save_png(pixels: Tensor, path: Path) -> None:
     """`pixels` is uint8, [C, H, W], grey or RGB."""
     with atomic_path(path) as partial:
-        Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).numpy()).save(partial, "PNG", compress_level=3)
+        Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).cpu().numpy()).save(partial, "PNG", compress_level=3)

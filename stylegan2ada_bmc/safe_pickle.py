@@ -10,6 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
+# What reading a damaged file, or using what came out of it, can raise.
+DAMAGE = (
+    *(pickle.UnpicklingError, OSError, EOFError, ValueError, TypeError, LookupError, AttributeError),
+    *(ArithmeticError, RuntimeError, MemoryError),
+)
+
 
 class ForbiddenName(pickle.UnpicklingError):
     """The message is the name."""
@@ -28,7 +34,8 @@ class _Dtype:
 class PickledArray:
     """Stands where the pickle has a NumPy array. The numbers are in `array`."""
 
-    array: np.ndarray
+    def __init__(self, array: np.ndarray | None = None) -> None:
+        self.array = array
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, dtype, fortran, data = state[-4:]
@@ -73,6 +80,6 @@ def load(file: IO[bytes], allowed: Mapping[str, Callable[..., Any]] | None = Non
                 raise ForbiddenName(f"{module}.{name}")
             # A throwaway twin, since a pickle can also set attributes on whatever it is handed.
             found = names[f"{module}.{name}"]
-            return type(name, (found,), {}) if isinstance(found, type) else lambda *args: found(*args)
+            return type(name, (found,), {}) if isinstance(found, type) else lambda *args, **named: found(*args, **named)
 
     return Unpickler(file, encoding="latin-1").load()

@@ -1,6 +1,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -8,15 +9,20 @@ import torch
 from helpers import train, write_pictures
 
 from stylegan2ada_bmc import ops
+from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.files import CACHE_VARIABLE
 from stylegan2ada_bmc.ops import backend as dispatch
 from stylegan2ada_bmc.ops.build import build, cpu_toolchain
 from stylegan2ada_bmc.ops.library import Library
+from stylegan2ada_bmc.weights import from_hub
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
 CPU = torch.device("cpu")
+
+
+USERS_ENVIRONMENT = dict(os.environ)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -26,6 +32,34 @@ def private_cache(tmp_path_factory):
     for name in ("http_proxy", "https_proxy"):
         os.environ[name] = os.environ[name.upper()] = "http://127.0.0.1:9"
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Gives the file of a timm model's real weights. They are kept in the user's own cache, between runs."""
+
+    def fetch(timm_name):
+        with mock.patch.dict(os.environ, USERS_ENVIRONMENT, clear=True):
+            try:
+                return from_hub(timm_name).fetch()
+            except InputError as error:
+                pytest.skip(str(error))
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def resnet_flag(pretrained):
+    return f"--metric-weights=resnet18={pretrained('resnet18.a1_in1k')}"
+
+
+@pytest.fixture(params=["stylegan2-ada-pytorch", "stylegan3"])
+def checkout(request):
+    """The name and the path of an unmodified NVIDIA checkout."""
+    variable = {"stylegan2-ada-pytorch": "STYLEGAN2_ADA_CHECKOUT", "stylegan3": "STYLEGAN3_CHECKOUT"}[request.param]
+    if variable not in os.environ:
+        pytest.skip(f"{variable} is not set")
+    return request.param, Path(os.environ[variable])
 
 
 @pytest.fixture(autouse=True)

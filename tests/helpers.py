@@ -1,10 +1,13 @@
 """Small data sets, and running the commands as a user does."""
 
 import http.server
+import io
 import json
+import os
 import subprocess
 import sys
 import threading
+import zipfile
 from contextlib import contextmanager
 from functools import partial
 
@@ -89,3 +92,21 @@ def serving(folder):
             yield f"http://127.0.0.1:{server.server_port}", asked
         finally:
             server.shutdown()
+
+
+def read_dataset(path):
+    """A converted zip's pixels and labels, read with the standard library alone."""
+    with zipfile.ZipFile(path) as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".png"))
+        pixels = np.stack([np.asarray(Image.open(io.BytesIO(archive.read(name)))) for name in names])
+        labels = json.loads(archive.read("dataset.json"))["labels"]
+    return pixels, labels and [dict(labels)[name] for name in names]
+
+
+def in_checkout(path, *arguments):
+    """Runs Python with a checkout as its only project, and fails the test unless that succeeds."""
+    environment = os.environ | {"PYTHONPATH": str(path), "PYTHONDONTWRITEBYTECODE": "1"}
+    line = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(line, cwd=path, env=environment, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout

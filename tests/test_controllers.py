@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from helpers import script
 from torch import nn
 
 from stylegan2ada_bmc.controllers import BMC_FORMS, BrownianMotion, DiscriminatorPass, NegativeFeedback
@@ -20,7 +21,7 @@ def leaf(array):
 
 
 def logits_pass(a, b):
-    return DiscriminatorPass(a, b, *[torch.empty(0)] * 4, score=None)
+    return DiscriminatorPass(a, b)
 
 
 def bmc(form, **options):
@@ -74,6 +75,19 @@ def test_paper_generator_term_pairs_with_the_last_steps_real_logits_across_passe
         controller.after_discriminator_step(head())
     for rows in halves:
         expect(rows, A[rows])
+
+
+@pytest.mark.parametrize(("limit", "kept"), [(10, [1, 0, 0]), (None, [1, 1, 1])])
+def test_pairs_of_logits_beyond_the_limit_get_no_noise(limit, kept):
+    real, fake, k1, k2 = np.array([6.0, 6.0, 1e6]), np.array([-8.0, -8.1, 0.0]), RHO1 * XI1, RHO2 * XI2
+    controller, a, b = bmc("paper", limit=limit), leaf(real), leaf(fake)
+    value = np.mean(kept * (0.5 * k1 * real**2 + 0.25 * k2 * real**4 + 0.5 * k2 * (real * fake) ** 2))
+    gradients = [-(k1 + k2 * (real**2 + fake**2)) * real * kept, -k2 * real**2 * fake * kept]
+    check(controller.discriminator_terms(logits_pass(a, b)), [a, b], -value, gradients)
+    logged = controller.after_discriminator_step(head())
+    assert {name: share.item() for name, share in logged.items()} == pytest.approx(
+        {"BMC/beyond_limit": 2 / 3} if limit else {}
+    )
 
 
 def test_released_generator_term():
@@ -197,3 +211,9 @@ def test_a_controller_continues_exactly_from_its_state_dict(kind):
     iteration(first, 1)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert [iteration(second, scale) for scale in (2, 3)] == [iteration(first, scale) for scale in (2, 3)]
+
+
+def test_the_plain_pytorch_example_learns():
+    result = script("examples/plain_gan.py")
+    assert result.returncode == 0, result.stderr
+    assert [float(word) for word in result.stdout.split()[-2:]] == pytest.approx([2, -1], abs=0.4)

@@ -90,7 +90,9 @@ def test_the_cifar_preset_means_cifar10(site, tmp_path):
 
 
 def test_a_dry_run_lists_downloads_and_makes_none(site, cache):
-    output = succeed("train", "--cfg=cifar", "--cond=1", "--resume=http://127.0.0.1:9/net", "--ops=reference", "-n")
+    output = succeed(
+        "train", "--cfg=cifar", "--cond=1", "--resume=http://127.0.0.1:9/net", "--ops=reference", "--metrics=none", "-n"
+    )
     assert "50000 images, 32x32, RGB, labels of width 10" in output
     assert output.count("Would download http://127.0.0.1") == 2
     assert site[1] == []

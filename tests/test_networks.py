@@ -10,7 +10,7 @@ from stylegan2ada_bmc import loss
 from stylegan2ada_bmc.augment import AugmentPipe
 from stylegan2ada_bmc.models import Arithmetic, Discriminator, DiscriminatorConfig, Generator, GeneratorConfig
 from stylegan2ada_bmc.models.discriminator import with_minibatch_std
-from stylegan2ada_bmc.snapshots.upstream_arguments import discriminator_config, generator_config
+from stylegan2ada_bmc.snapshots.upstream_arguments import config_for
 from stylegan2ada_bmc.training.phases import Objectives, Pass
 from stylegan2ada_bmc.training.settings import Settings
 from stylegan2ada_bmc.training.streams import Streams
@@ -22,12 +22,13 @@ each_layout = pytest.mark.parametrize("channels_last", [False, True])
 def load(name, device, arithmetic, **changes):
     data = Golden(name)
     G = Generator(
-        generator_config(
-            data.json("G_kwargs") | {"synthesis_kwargs": data.json("G_kwargs")["synthesis_kwargs"] | changes}
+        config_for(
+            "Generator",
+            data.json("G_kwargs") | {"synthesis_kwargs": data.json("G_kwargs")["synthesis_kwargs"] | changes},
         ),
         arithmetic,
     )
-    D = Discriminator(discriminator_config(data.json("D_kwargs") | changes), arithmetic)
+    D = Discriminator(config_for("Discriminator", data.json("D_kwargs") | changes), arithmetic)
     G.load_state_dict(Golden(name, "G/").tensors())
     D.load_state_dict(Golden(name, "D/").tensors())
     return data, G.to(device), D.to(device), *(data[key].to(device) for key in ("z", "c", "real", "real_c"))

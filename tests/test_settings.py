@@ -49,6 +49,9 @@ def test_presets(flags, resolution, expected):
             {"cfg": "cifar", "bmc_rho1": 1, "bmc_form": "drift", "nf_lambda": 10, "nf_buffer": 5},
             "cifar10-cifar-bmc1-0-drift-nf10-buffer5",
         ),
+        ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "paper"}, "cifar10-cifar-bmc0.1-0-paper"),
+        ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "paper", "bmc_limit": 5}, "cifar10-cifar-bmc0.1-0-limit5"),
+        ({"data": "d", "resume": "ffhq256"}, "d-auto1-resumeffhq256"),
         ({"cfg": "cifar", "bmc_rho1": 0, "bmc_form": "drift", "nf_lambda": 0, "nf_buffer": 5}, "cifar10-cifar"),
         (
             {"data": "d", "cond": True, "subset": 9, "mirror": True, "cfg": "paper256", "gamma": 2.0, "kimg": 1e6}
@@ -60,6 +63,12 @@ def test_presets(flags, resolution, expected):
 )
 def test_run_names(flags, name):
     assert run_name(resolve(flags, 32), flags) == name
+
+
+def test_the_paper_form_is_limited_by_default_and_exact_when_asked_for_by_name():
+    gains = {"cfg": "cifar", "bmc_rho1": 0.1, "bmc_rho2": 0.01}
+    assert (resolve(gains).bmc_form, resolve(gains).bmc_limit) == ("paper", controllers.bmc.DEFAULT_LIMIT)
+    assert resolve(gains | {"bmc_form": "paper"}).bmc_limit is None
 
 
 def test_a_run_takes_the_number_after_the_highest(tmp_path):

@@ -118,8 +118,8 @@ def edited(snapshot, edit):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda path: path.read_bytes()[:-100], "not a whole snapshot"),
-        (lambda path: b"", "not a whole snapshot"),
+        (lambda path: path.read_bytes()[:-100], "not a usable snapshot"),
+        (lambda path: b"", "not a usable snapshot"),
         (lambda path: safetensors.torch.save({"x": torch.zeros(1)}), "none of this project's settings"),
         (lambda path: edited(path, lambda header, _: header.update(version=99)), "newer release"),
         (lambda path: edited(path, lambda _, tensors: tensors.pop("D/b4.out.bias")), "b4.out.bias is missing"),

@@ -17,6 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from stylegan2ada_bmc.snapshots import load_snapshot
 
+OUR_STATISTICS = {"Loss/G/bmc", "Loss/D/bmc", "BMC/beyond_limit", "Loss/D/nf", "Progress/shifting_difference"}
 UPSTREAM_STATISTICS = {
     *(f"Loss/{kind}/{side}" for kind in ("scores", "signs") for side in ("fake", "real")),
     *(f"Loss/{network}/{kind}" for network in "GD" for kind in ("loss", "reg")),
@@ -42,10 +43,12 @@ def test_the_run_directory(finished_run):
 def test_the_logs(finished_run):
     lines = ticks(finished_run)
     assert [line["Progress/kimg"]["mean"] for line in lines] == [0.008, 0.024, 0.04]
-    assert all(line.keys() == UPSTREAM_STATISTICS | {"Loss/G/bmc", "Loss/D/bmc", "Loss/D/nf"} for line in lines)
+    assert all(line.keys() == OUR_STATISTICS | UPSTREAM_STATISTICS for line in lines)
     assert [lines[0][f"Loss/scores/{side}"]["num"] for side in ("fake", "real")] == [16, 16]
     log = (finished_run / "log.txt").read_text()
-    assert "BMC in the paper form, rho1 0.1, rho2 0.01; NF, lambda 0.2, 100 batches in 2 MiB" in log
+    assert (
+        "BMC in the paper form for logits within 10, rho1 0.1, rho2 0.01; NF, lambda 0.2, 100 batches in 2 MiB" in log
+    )
     layout = r"tick 2     kimg 0\.0      time \d.{11} sec/tick .{7} sec/kimg .{7} maintenance .{6} cpumem .{6} "
     assert re.search(layout + r"gpumem 0\.00   augment 0\.\d{3}\n", log)
     events = EventAccumulator(str(finished_run)).Reload().Scalars("Loss/D/nf")
@@ -56,7 +59,7 @@ def test_the_options_are_in_the_run_and_in_its_snapshots(finished_run, pictures)
     options = json.loads((finished_run / "training_options.json").read_text())
     assert options.pop("run_dir") == str(finished_run)
     assert options == load_snapshot(last_snapshot(finished_run)).options
-    assert options["bmc_kwargs"] == {"rho1": 0.1, "rho2": 0.01, "form": "paper"}
+    assert options["bmc_kwargs"] == {"rho1": 0.1, "rho2": 0.01, "form": "paper", "limit": 10}
     assert options["nf_kwargs"] == {"lambda": 0.2, "buffer": 100}
     data = {"path": str(pictures), "use_labels": True, "max_size": 24, "xflip": False, "resolution": 16}
     assert options["training_set_kwargs"] == data
@@ -97,7 +100,7 @@ def test_only_the_seed_decides_the_weights(pictures, tmp_path):
 
 def test_upstreams_flags_on_two_processes(tmp_path):
     data = write_pictures(tmp_path / "grey", mode="L")
-    flags = "--gpus=2 --snap 10 --metrics=fid50k_full,kid50k --seed=3 --cond=true --subset=20 --mirror=1 --cfg=paper256"
+    flags = "--gpus=2 --snap 10 --metrics none --seed=3 --cond=true --subset=20 --mirror=1 --cfg=paper256"
     flags += " --gamma=5 --aug=ada --target=0.7 --augpipe=bgcf --resume=noresume --freezed=1 --fp32=1 --nhwc=0"
     flags += " --nobench=1 --allow-tf32=1 --bmc-rho2=0.01 --bmc-form=state --nf-lambda=1"
     result = script("train.py", "--outdir", tmp_path / "runs", "--data", data, "--kimg=0.04", *TINY, *flags.split())
@@ -148,6 +151,8 @@ def test_a_dry_run_prints_the_settings_and_writes_nothing(pictures, tmp_path):
         ("--bmc-rho2=nan", "not a finite number"),
         ("--nf-lambda=inf", "--nf-lambda"),
         ("--gamma=0,5", "--gamma"),
+        ("--bmc-form=state --bmc-limit=3", "--bmc-limit"),
+        ("--resolution=48", "power of two"),
         ("--bmc-form=other", "--bmc-form"),
         ("--nf-lambda=1 --nf-buffer=1000000 --batch=4096", "--nf-buffer"),
         ("--bmc-roh1=1", "--bmc-roh1"),

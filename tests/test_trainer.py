@@ -8,9 +8,9 @@ import pytest
 import torch
 from golden import assert_near
 
+from stylegan2ada_bmc.processes import Processes
 from stylegan2ada_bmc.training.phases import Pass
 from stylegan2ada_bmc.training.plan import make_plan
-from stylegan2ada_bmc.training.processes import Processes
 from stylegan2ada_bmc.training.statistics import Statistics
 from stylegan2ada_bmc.training.trainer import Trainer
 
@@ -18,7 +18,15 @@ from stylegan2ada_bmc.training.trainer import Trainer
 @pytest.fixture
 def make(pictures):
     def make_trainer(**flags):
-        tiny = {"data": str(pictures), "cbase": 64, "cmax": 8, "batch": 8, "latent_dim": 8, "device": "cpu"}
+        tiny = {
+            "data": str(pictures),
+            "cbase": 64,
+            "cmax": 8,
+            "batch": 8,
+            "latent_dim": 8,
+            "device": "cpu",
+            "metrics": (),
+        }
         plan = make_plan(tiny | flags)
         return Trainer(plan, Processes(plan.device))
 
@@ -142,3 +150,15 @@ def test_statistics_pool_every_value_and_repeat_for_a_phase_that_did_not_run():
     assert statistics.summarise(alone)["x"] == pytest.approx(expected)
     statistics.add({"x": torch.ones(2)})
     assert statistics.summarise(alone)["x"] == {"num": 2, "mean": 1, "std": 0}
+
+
+def test_the_shifting_difference_is_the_change_of_gs_images_in_one_iteration(make):
+    trainer = iterate(make(glr=0.05, ema_kimg=1000, ema_rampup=None))
+    z = torch.from_numpy(np.random.default_rng(0).standard_normal((64, 8), np.float32))
+    before = copy.deepcopy(trainer.G)(z, noise_mode="const")
+    with trainer.measuring_shift():
+        iterate(trainer)
+    change = (trainer.G(z, noise_mode="const") - before).flatten(1).numpy()
+    logged = trainer.statistics.summarise(trainer.processes)["Progress/shifting_difference"]
+    assert logged["mean"] == pytest.approx(np.sqrt((change**2).mean(1)).mean(), rel=1e-5)
+    assert logged["mean"] > 0.01

@@ -2,12 +2,24 @@
 
 import click
 
+from .calc_metrics import calc_metrics
 from .common import CONTEXT
-from .generate import generate
+from .dataset_tool import dataset_tool
+from .export import export, legacy
+from .sampling import generate, projector, style_mixing
 from .train import train
 
 
-@click.group(commands=[train, generate], context_settings=CONTEXT)
+class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, cmd_name.replace("-", "_"))
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, generate, style_mixing, projector, calc_metrics, dataset_tool, export, legacy],
+    context_settings=CONTEXT,
+)
 @click.version_option(package_name="stylegan2ada-bmc")
 def main() -> None:
     """Train StyleGAN2-ADA with control-theory stabilisers, and use the results."""

@@ -3,14 +3,18 @@
 import logging
 import math
 import re
+import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ..console import Console
 from ..errors import InputError
+from ..metrics.catalogue import METRICS, WEIGHT_NAMES
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +32,7 @@ def _without_usage() -> Iterator[None]:
 
 
 class Command(click.Command):
-    """Reports what the user can mend in one line, and gives its function a Console as `context.obj`."""
+    """Reports what the user can mend in one line."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "context_settings": CONTEXT})
@@ -38,12 +42,15 @@ class Command(click.Command):
             return super().make_context(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with Console() as ctx.obj:
+        # Ending by an exception lets half-written files be cleared away.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        with Console():
             try:
                 return super().invoke(ctx)
             except InputError as error:
                 log.error(f"Error: {error}")
-            except BrokenPipeError:
+            except (BrokenPipeError, click.exceptions.Exit):
                 raise
             except OSError as error:
                 log.error(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else "."))
@@ -60,6 +67,16 @@ class Real(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return super().convert(number, param, ctx)
+
+
+class Side(click.ParamType):
+    name = "int"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        side = click.IntRange(4, 2**14).convert(value, param, ctx)
+        if side & (side - 1):
+            self.fail(f"{side} is not a power of two.", param, ctx)
+        return side
 
 
 class Numbers(click.ParamType):
@@ -102,6 +119,11 @@ def flag(names: str, kind: Any, text: str, **extra: Any) -> Decorator:
     return click.option(*names.split(), type=kind, help=text, show_default="default" in extra, **extra)
 
 
+def switch(name: str, text: str) -> Decorator:
+    """A boolean that may also stand without a value."""
+    return flag(name, bool, text, default=False, is_flag=False, flag_value=True)
+
+
 def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
@@ -120,3 +142,46 @@ machine_flags = options(
     ),
     flag("--fp32", bool, "Use float32 everywhere."),
 )
+network_flag = flag(
+    "--network",
+    str,
+    "A snapshot or NVIDIA pickle: a file, a URL, or a name such as ffhq256.",
+    metavar="PATH",
+    required=True,
+)
+
+
+def _metric_names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    names = [] if value.strip().lower() in ("", "none") else value.split(",")
+    return tuple(dict.fromkeys(click.Choice(list(METRICS)).convert(name.strip(), parameter, context) for name in names))
+
+
+def _weight_files(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+    pairs = [value.partition("=")[::2] for value in values]
+    if any(name not in WEIGHT_NAMES or not path for name, path in pairs):
+        raise click.BadParameter(f"write NAME=FILE, where NAME is one of {', '.join(WEIGHT_NAMES)}.")
+    return tuple((name, str(Path(path).expanduser().absolute())) for name, path in pairs) or None
+
+
+weights_flag = flag(
+    "--metric-weights",
+    str,
+    f"A local file for {', '.join(WEIGHT_NAMES)}, instead of a download. May be repeated.",
+    metavar="NAME=FILE",
+    multiple=True,
+    callback=_weight_files,
+)
+
+
+def metric_flags(default: str) -> Decorator:
+    return options(
+        flag("--metrics", str, f"Names, or none.  [default: {default}]", metavar="LIST", callback=_metric_names),
+        flag(
+            "--metric-samples",
+            click.IntRange(10, 10_000_000),
+            "Samples per metric.  [default: 50000; fd_ on a CPU: 1024]",
+        ),
+        weights_flag,
+    )

@@ -6,29 +6,19 @@ import click
 from click import Choice, IntRange
 
 from ..training.settings import PRESETS
-from .common import MAX_SEED, Command, Real, flag, given, machine_flags, options
+from .common import MAX_SEED, Command, Real, Side, flag, given, machine_flags, metric_flags, options
 
 AUGMENT_PIPES = ("blit", "geom", "color", "filter", "noise", "cutout", "bg", "bgc", "bgcf", "bgcfn", "bgcfnc")
 BMC_FORMS = ("paper", "released", "folded", "state", "drift")
-METRICS = (
-    *("fid50k_full", "kid50k_full", "pr50k3_full", "ppl2_wend", "is50k", "fid50k", "kid50k", "pr50k3"),
-    *("ppl_zfull", "ppl_wfull", "ppl_zend", "ppl_wend"),
-)
 _COUNT, _WEIGHT, _SHARE = IntRange(1, 2**20), Real(0, 1e6), Real(0, 1)
 _KIMG, _RATE = Real(0, 1e9, min_open=True), Real(0, 1e3, min_open=True)
-
-
-def _metric_names(context: click.Context, parameter: click.Parameter, value: str | None) -> tuple[str, ...] | None:
-    if value is None:
-        return None
-    names = [] if value.strip().lower() in ("", "none") else value.split(",")
-    return tuple(Choice(METRICS).convert(name.strip(), parameter, context) for name in names)
 
 
 controller_flags = options(
     flag("--bmc-rho1", _WEIGHT, "BMC's linear gain. The paper recommends 0.1.  [default: 0]"),
     flag("--bmc-rho2", _WEIGHT, "BMC's cubic gain. The paper recommends 0.01.  [default: 0]"),
     flag("--bmc-form", Choice(BMC_FORMS), "How BMC's noise enters training.  [default: paper]"),
+    flag("--bmc-limit", _RATE, "The paper form skips logits beyond this.  [default: 10; none if --bmc-form is given]"),
     flag("--nf-lambda", _WEIGHT, "Negative feedback's gain: the paper's NF-GAN(5) is 10.  [default: 0]"),
     flag("--nf-buffer", _COUNT, "Batches in each of NF's buffers.  [default: 100, or what fits in 4 GiB]"),
 )
@@ -42,6 +32,7 @@ training_flags = options(
         metavar="PATH",
     ),
     flag("--outdir", str, "Where run directories are made.  [default: training-runs]", metavar="DIR"),
+    flag("--resolution", Side(), "Crop each picture to its centre square, and resize it to this."),
     flag("--cond", bool, "Condition on the data's labels."),
     flag("--subset", IntRange(1), "Train on this many images, chosen by the seed."),
     flag("--mirror", bool, "Add left-right flips of the images."),
@@ -58,17 +49,11 @@ training_flags = options(
     flag("--p", _SHARE, "The probability of each augmentation, with --aug=fixed."),
     flag("--target", _SHARE, "The mean sign of D(real) that ADA steers to.  [default: 0.6]"),
     flag("--augpipe", Choice(AUGMENT_PIPES), "Which augmentations to use.  [default: bgc]"),
-    flag("--resume", str, "Start from the weights of this snapshot, a file or a URL.", metavar="PATH"),
+    flag("--resume", str, "Start from a snapshot's weights: a file, a URL, or a name such as ffhq256.", metavar="PATH"),
     flag("--freezed", IntRange(0), "Freeze this many of D's first layers.  [default: 0]"),
     flag("--tick", _KIMG, "kimg between progress reports.  [default: 4]"),
     flag("--snap", IntRange(1), "Ticks between snapshots.  [default: 50]"),
-    flag(
-        "--metrics",
-        str,
-        "Names, or none. They are checked, but not computed.",
-        metavar="LIST",
-        callback=_metric_names,
-    ),
+    metric_flags("fid50k_full on CUDA, else fd_resnet18"),
     flag("--seed", IntRange(0, MAX_SEED), "The seed of every random stream.  [default: 0]"),
     flag("--gpus", IntRange(1, 4096), "Processes, one per GPU.  [default: 1]"),
     machine_flags,
@@ -82,8 +67,7 @@ training_flags = options(
 @click.command(cls=Command)
 @training_flags
 @click.option("-n", "--dry-run", is_flag=True, help="Check and print the settings, and stop.")
-@click.pass_context
-def train(context: click.Context, dry_run: bool, **flags: Any) -> None:
+def train(dry_run: bool, **flags: Any) -> None:
     """Train a GAN.
 
     \b
@@ -93,4 +77,4 @@ def train(context: click.Context, dry_run: bool, **flags: Any) -> None:
     """
     from ..training import launch
 
-    launch.train(given(flags), context.obj, dry_run)
+    launch.train(given(flags), dry_run)

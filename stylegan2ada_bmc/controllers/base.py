@@ -1,6 +1,5 @@
 """What a training loop tells a controller, and what a controller may do about it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +12,15 @@ Terms = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class DiscriminatorPass:
-    """One pass of D's main phase. A batch may be made of several."""
+    """One pass of D's main phase. A batch may be made of several. BMC needs only the logits."""
 
     real_logits: Tensor
     fake_logits: Tensor
-    reals: Tensor  # the samples, before augmentation
-    fakes: Tensor
-    real_labels: Tensor
-    fake_labels: Tensor
-    score: Callable[[Tensor, Tensor], Tensor]  # D's logits for other samples and their labels
+    reals: Any = None  # the samples, before augmentation
+    fakes: Any = None
+    real_labels: Any = None
+    fake_labels: Any = None
+    score: Any = None  # a function from other samples and their labels to D's logits
 
 
 class Controller(nn.Module):

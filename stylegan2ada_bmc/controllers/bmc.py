@@ -12,11 +12,16 @@ from torch import Tensor, nn
 from .base import Controller, DiscriminatorPass, Terms
 
 BMC_FORMS = ("paper", "released", "folded", "state", "drift")
+DEFAULT_LIMIT = 10.0
 _MAX_EXPONENT = 5.0
 
 
 class BrownianMotion(Controller):
-    """Give every process the same seed, and in `average` the mean of a tensor over the processes."""
+    """Give every process the same seed, and in `average` the mean of a tensor over the processes.
+
+    The paper form leaves out pairs of logits with √(a² + b²) beyond `limit`. There its cubic noise drowns
+    the GAN's own gradient, and under Adam the logits never come back. None is Eq. 13 everywhere.
+    """
 
     xi: Tensor
 
@@ -27,11 +32,13 @@ class BrownianMotion(Controller):
         form: str = "paper",
         seed: int = 0,
         average: Callable[[Tensor], Tensor] = lambda value: value,
+        limit: float | None = DEFAULT_LIMIT,
     ) -> None:
         if form not in BMC_FORMS:
             raise ValueError(f"the form must be one of {', '.join(BMC_FORMS)}, not {form!r}")
         super().__init__(seed)
         self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
+        self.limit = limit if form == "paper" else None
         self.register_buffer("xi", torch.zeros(2))
         self._passes: list[tuple[Tensor, Tensor]] = []  # (a, b) of the D step under way
         self._last_real_logits: Tensor | None = None
@@ -43,6 +50,9 @@ class BrownianMotion(Controller):
 
     def _u(self, p: Tensor, q: Tensor, xi: Tensor) -> Tensor:
         """Eq. 13: the noise terms ϱ₁ξ₁·p + ϱ₂ξ₂·(p² + q²)·p, integrated over p."""
+        if self.limit is not None:
+            within = p.hypot(q) <= self.limit
+            p, q = p.where(within, 0), q.where(within, 0)
         return self.rho1 * xi[0] * p**2 / 2 + self.rho2 * xi[1] * (p**4 / 4 + p**2 * q**2 / 2)
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
@@ -69,6 +79,8 @@ class BrownianMotion(Controller):
     def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
         a, b = (torch.cat(logits) for logits in zip(*self._passes, strict=True))
         self._passes, self._last_real_logits = [], a
+        if self.limit is not None:
+            return {"BMC/beyond_limit": (a.hypot(b) > self.limit).float().mean()}
         if self.form not in ("state", "drift"):
             return {}
         # dD = ϱ₁·D dB₁ + σ·D dB₂, solved exactly over one step.

@@ -2,12 +2,15 @@
 
 import gzip
 import math
-import pickle
 import re
 import struct
 import tarfile
+import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -15,32 +18,35 @@ from .. import safe_pickle
 from ..errors import InputError
 from .source import ArraySource
 
-_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, struct.error, zlib.error)
+
+@contextmanager
+def refusing_damage(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except safe_pickle.ForbiddenName as name:
+        raise InputError(f"{path} refers to {name}, which has no place in a data set.") from name
+    except (*safe_pickle.DAMAGE, struct.error, zlib.error, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a whole {what} ({error}).") from error
+
+
+def read_pickled_batch(file: IO[bytes]) -> dict[str, np.ndarray]:
+    batch = {key.decode() if isinstance(key, bytes) else key: value for key, value in safe_pickle.load(file).items()}
+    return {key: np.asarray(getattr(batch[key], "array", batch[key])) for key in ("data", "labels")}
 
 
 def read_cifar10(path: Path) -> ArraySource:
     """The training images of cifar-10-python.tar.gz."""
     batches = {}
-    try:
-        with tarfile.open(path, "r|*") as archive:
-            for member in archive:
-                if re.search(r"(^|/)data_batch_\d$", member.name) and (file := archive.extractfile(member)):
-                    batch = safe_pickle.load(file)
-                    batches[member.name] = {_text(key): value for key, value in batch.items()}
+    with refusing_damage(path, "CIFAR-10 archive"), tarfile.open(path, "r|*") as archive:
+        for member in archive:
+            if re.search(r"(^|/)data_batch_\d$", member.name) and (file := archive.extractfile(member)):
+                batches[member.name] = read_pickled_batch(file)
         if not batches:
             raise ValueError("it has no data_batch files")
-        ordered = [batches[name] for name in sorted(batches)]
-        classes = np.concatenate([batch["labels"] for batch in ordered])
-        planes = np.concatenate([batch["data"].array for batch in ordered]).reshape(len(classes), 3, 32, 32)
-    except safe_pickle.ForbiddenName as name:
-        raise InputError(f"{path} refers to {name}, which has no place in a data set.") from name
-    except (*_DAMAGE, tarfile.TarError, pickle.UnpicklingError) as error:
-        raise InputError(f"{path} is not a whole CIFAR-10 archive ({error}).") from error
-    return ArraySource(str(path), np.ascontiguousarray(planes.transpose(0, 2, 3, 1), np.uint8), classes)
-
-
-def _text(key: str | bytes) -> str:
-    return key.decode() if isinstance(key, bytes) else key
+        classes = np.concatenate([batches[name]["labels"] for name in sorted(batches)])
+        rows = np.concatenate([batches.pop(name)["data"] for name in sorted(batches)])
+        planes = rows.astype(np.uint8, copy=False).reshape(len(classes), 3, 32, 32)
+    return ArraySource(str(path), planes.transpose(0, 2, 3, 1), classes)
 
 
 def read_idx(path: Path) -> ArraySource:
@@ -56,11 +62,11 @@ def read_idx(path: Path) -> ArraySource:
 
 
 def _idx_array(path: Path, dimensions: int) -> np.ndarray:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
-            if magic != 0x800 + dimensions or math.prod(shape) > 2**32:
-                raise ValueError("its header is not that of 8-bit data under 4 GiB")
-            return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)
-    except _DAMAGE as error:
-        raise InputError(f"{path} is not a whole idx file ({error}).") from error
+    with (
+        refusing_damage(path, "idx file"),
+        gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file,
+    ):
+        magic, *shape = struct.unpack(f">{1 + dimensions}I", file.read(4 + 4 * dimensions))
+        if magic != 0x800 + dimensions or math.prod(shape) > 2**32:
+            raise ValueError("its header is not that of 8-bit data under 4 GiB")
+        return np.frombuffer(file.read(math.prod(shape) + 1), np.uint8).reshape(shape)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..downloads import Download
 from ..errors import InputError
-from . import archives, smileys
+from . import archives, imagenet, smileys
+from .lsun import Lsun
 from .picture_files import Folder, Zip
 from .source import Source
 
@@ -74,8 +75,10 @@ def _open_path(path: Path) -> Source:
     name = path.name.lower()
     if not path.exists():
         raise InputError(f"{path} does not exist, and is not one of the names {', '.join(NAMED)}.")
+    if (path.is_dir() or name.endswith(".zip")) and (batches := imagenet.batch_names(path)):
+        return imagenet.ImageNetBatches(path, batches)
     if path.is_dir():
-        return Folder(path)
+        return Lsun(path) if (path / "data.mdb").exists() else Folder(path)
     if name.endswith(".zip"):
         return Zip(path)
     if name.endswith((".tar.gz", ".tgz", ".tar")):

@@ -1,13 +1,16 @@
 """A source made ready for training: checked, labelled, cut to a subset and mirrored."""
 
+import copy
+import hashlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from tqdm import tqdm
 
 from ..errors import InputError
 from . import pictures
+from .fit import Fit, SameSize
 from .source import Source
 
 log = logging.getLogger(__name__)
@@ -29,7 +32,7 @@ class DatasetInfo:
 
 
 class Dataset:
-    """With `mirror`, flipped copies of the pictures follow the originals."""
+    """`resolution` crops and resizes. With `mirror`, flipped copies of the pictures follow the originals."""
 
     def __init__(
         self,
@@ -38,18 +41,23 @@ class Dataset:
         subset: int | None = None,
         mirror: bool = False,
         seed: int = 0,
+        resolution: int | None = None,
     ) -> None:
+        if source.sequential:
+            raise InputError(f"{source.location} cannot be read in random order: convert it with dataset_tool.py.")
         self.source, self.mirror = source, mirror
-        labels = source.labels(from_folders=True) if labelled else None
+        self.fit = Fit("center-crop", resolution) if resolution else Fit()
+        labels = source.any_labels() if labelled else None
         if labelled and labels is None:
             raise InputError(
                 f"--cond needs labels, but {source.location} has none in a dataset.json or as class folders."
             )
-        self.indices, resolution, channels = _survey(source)
+        self.indices, resolution, channels = _survey(source, resolution)
         self.labels = np.zeros((len(self.indices), 0), np.float32)
         if labels is not None:
             self.labels = source.labels_of(labels, self.indices)
         label_dim = int(self.labels.max()) + 1 if self.labels.ndim == 1 else self.labels.shape[1]
+        self._all, self._digest = (self.indices, self.labels), list[str]()
         if subset is not None:
             check_subset(subset, len(self.indices))
             kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
@@ -59,10 +67,27 @@ class Dataset:
     def __len__(self) -> int:
         return self.info.count * (2 if self.mirror else 1)
 
+    def whole(self, mirror: bool) -> "Dataset":
+        """The data set without its --subset."""
+        other = copy.copy(self)
+        other.mirror, (other.indices, other.labels) = mirror, self._all
+        other.info = replace(self.info, count=len(other.indices))
+        return other
+
+    def fingerprint(self) -> str:
+        """A hash of the content of all the pictures, whatever the subset and wherever they lie."""
+        if not self._digest:  # a list, so that copies share it
+            digest = hashlib.sha256(repr(self.info.image_shape).encode())
+            for index in self._all[0]:
+                digest.update(self.source.content(int(index)))
+            self._digest.append(digest.hexdigest())
+        return self._digest[0]
+
     def label_rows(self, items: np.ndarray) -> np.ndarray:
         """float32, [N, label_dim]. Classes are one-hot."""
         values = self.labels[items % self.info.count]
-        return values if values.ndim == 2 else (values[:, None] == np.arange(self.info.label_dim)).astype(np.float32)
+        rows = values if values.ndim == 2 else values[:, None] == np.arange(self.info.label_dim)
+        return rows.astype(np.float32)
 
     def load(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """uint8 pixels (NCHW), labels, and a line for each damaged picture, whose place the next one takes."""
@@ -81,8 +106,8 @@ class Dataset:
 
     def _pixels(self, item: int) -> np.ndarray:
         flipped, position = divmod(item, self.info.count)
-        image = self.source.read(int(self.indices[position]))
-        if image.size != self.info.image_shape[1:] or len(image.mode) > self.info.channels:
+        image = self.fit.apply(self.source.read(int(self.indices[position])))
+        if image is None or image.size != self.info.image_shape[1:] or len(image.mode) > self.info.channels:
             raise pictures.Unreadable("its size or colours are not those of the other pictures")
         planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
         return planes[:, :, ::-1] if flipped else planes
@@ -93,10 +118,10 @@ def check_subset(subset: int, count: int) -> None:
         raise InputError(f"--subset={subset} is more than the {count} images of the data set.")
 
 
-def _survey(source: Source) -> tuple[np.ndarray, int, int]:
+def _survey(source: Source, resolution: int | None) -> tuple[np.ndarray, int, int]:
     """The indices of the usable pictures, their one resolution, and the channels that they need."""
     usable, budget, grey = np.ones(len(source), bool), _DECODE_BUDGET, True
-    first: tuple[str, int] | None = None
+    sizes = SameSize("--resolution to crop and resize them")
     for index in tqdm(range(len(source)), "Checking pictures", unit="", delay=1, leave=False, disable=None):
         name = source.name(index)
         try:
@@ -109,19 +134,9 @@ def _survey(source: Source) -> tuple[np.ndarray, int, int]:
             log.warning(f"Skipped {name}: {reason}")
             usable[index] = False
             continue
-        first = first or (name, image.width)
-        _check_size(name, image.size, *first)
+        sizes.check(name, (resolution, resolution) if resolution else image.size)
         if source.uniform:
             break
-    if first is None:
+    if not sizes.side:
         raise InputError(f"None of the pictures in {source.location} can be read.")
-    return np.flatnonzero(usable), first[1], 1 if grey else 3
-
-
-def _check_size(name: str, size: tuple[int, int], first_name: str, side: int) -> None:
-    if size == (side, side) and side >= 4 and side & (side - 1) == 0:
-        return
-    needed = "square, with a side that is a power of two from 4 up"
-    if name != first_name:
-        needed = f"of one size, and {first_name} is {side}x{side}"
-    raise InputError(f"{name} is {size[0]}x{size[1]}, but the pictures must be {needed}.")
+    return np.flatnonzero(usable), sizes.side, 1 if grey else 3

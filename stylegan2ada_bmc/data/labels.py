@@ -1,73 +1,124 @@
 """Labels for picture files: from dataset.json, or from the names of their folders."""
 
+import codecs
 import json
 import math
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import IO, Any
 
+import ijson
 import numpy as np
 
 from ..errors import InputError
+from . import names
 from .source import Labels
 
 MAX_CLASSES = 100_000
+_NONE_GIVEN = 0
 
 
-def from_json(text: bytes, origin: str, names: Iterable[str]) -> Labels | None:
-    """`names` are the pictures' paths from the folder that holds the file."""
+class _Assignment:
+    """Which label each picture has, with each distinct label stored once."""
+
+    def __init__(self, count: int, origin: str) -> None:
+        self.origin, self.slots = origin, np.full(count, _NONE_GIVEN, np.int32)
+        self._slot_of: dict[str, int] = {repr(None): _NONE_GIVEN}
+        self._examples: list[tuple[str, Any]] = [("", None)]
+
+    def give(self, index: int, name: str, label: Any) -> None:
+        slot = self._slot_of.setdefault(repr(label), len(self._examples))
+        if slot == len(self._examples):
+            self._examples.append((name, label))
+        if self.slots[index] not in (_NONE_GIVEN, slot):
+            raise InputError(f"{self.origin} gives {name} two different labels.")
+        self.slots[index] = slot
+
+    def labels(self) -> Labels:
+        table, class_names = _encode(self._examples, self.origin)
+        return Labels(table[self.slots], self.origin, class_names)
+
+
+def from_json(file: IO[bytes], origin: str, paths: Iterable[str]) -> Labels | None:
+    """`paths` lead to the pictures from the folder that holds the file."""
+    known = names.pack(map(_canonical, paths))
+    order, assignment, empty = known.argsort(), _Assignment(len(known), origin), True
+    known.sort()
+    for name, label in _entries(file, origin):
+        wanted, empty = _canonical(name), False
+        place = known.searchsorted(wanted[: known.itemsize])
+        while place < len(known) and known[place] == wanted:
+            assignment.give(order[place], name, label)
+            place += 1
+    return None if empty else assignment.labels()
+
+
+def _entries(file: IO[bytes], origin: str) -> Iterator[list[Any]]:
+    """Streamed, because a parsed list of millions takes gigabytes."""
+    wrong_form = InputError(f'{origin} must have the form {{"labels": [[name, label], ...]}}.')
+
+    def checked(events: Iterator[tuple[str, str, Any]]) -> Iterator[tuple[str, str, Any]]:
+        for event in events:
+            if event[:2] in (("", "start_array"), ("labels", "start_map"), ("labels", "string")):
+                raise wrong_form
+            yield event
+
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
     try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid JSON: {error}.") from error
-    entries = document.get("labels") if isinstance(document, dict) else document
-    if entries is None:
-        return None
-    if isinstance(entries, dict):
-        entries = [list(pair) for pair in entries.items()]
-    if not isinstance(entries, list) or not all(map(_is_entry, entries)):
-        raise InputError(f'{origin} must have the form {{"labels": [[name, label], ...]}}.')
-    by_name: dict[str, Any] = {}
-    for name, label in entries:
-        if by_name.setdefault(_canonical(name), label) != label:
-            raise InputError(f"{origin} gives {name} two different labels.")
-    return _encode([(name, by_name.get(_canonical(name))) for name in names], origin)
+        # Given more than `read`, ijson would go around the recoder.
+        events = ijson.parse(SimpleNamespace(read=codecs.EncodedFile(file, "utf-8", encoding).read), use_float=True)
+        for entry in ijson.items(checked(events), "labels.item"):
+            if not (isinstance(entry, list) and len(entry) == 2 and isinstance(entry[0], str)):
+                raise wrong_form
+            yield entry
+    except (ijson.JSONError, UnicodeError) as error:
+        file.seek(0)
+        raise InputError(f"{origin} is not valid JSON: {_complaint(file.read())}.") from error
 
 
-def from_folders(names: Iterable[str], origin: str) -> Labels | None:
-    """The class is the first folder in which the pictures' paths differ."""
-    names = list(names)
-    shared = len(posixpath.commonprefix([names[0], names[-1]]).rpartition("/")[0])  # the names are sorted
-    parts = [name[shared:].lstrip("/").partition("/") for name in names]
-    if not any(slash for _, slash, _ in parts):
-        return None
-    folders = [unicodedata.normalize("NFC", folder) if slash else None for folder, slash, _ in parts]
-    return _encode(list(zip(names, folders, strict=True)), origin)
+def _complaint(text: bytes) -> str:
+    """The standard library's, which gives the line."""
+    try:
+        json.loads(text)
+    except ValueError as error:
+        return str(error)
+    return "it has a number that is not finite, or is too large"
 
 
-def _is_entry(entry: object) -> bool:
-    return isinstance(entry, list) and len(entry) == 2 and isinstance(entry[0], str)
+def from_folders(paths: np.ndarray, origin: str) -> Labels | None:
+    """The class is the first folder in which the sorted paths differ."""
+    shared = posixpath.commonprefix([names.to_text(paths[0]), names.to_text(paths[-1])]).rfind("/") + 1
+    assignment = _Assignment(len(paths), origin)
+    for index, path in enumerate(names.texts(paths)):
+        folder, slash, _ = path[shared:].partition("/")
+        if slash:
+            assignment.give(index, path, unicodedata.normalize("NFC", folder))
+    return assignment.labels() if assignment.slots.any() else None
 
 
-def _canonical(name: str) -> str:
+def _canonical(path: str) -> bytes:
     """One spelling for a path as Windows, macOS and Linux write it."""
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    return names.to_bytes(posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/")))
 
 
-def _encode(pairs: Sequence[tuple[str, Any]], origin: str) -> Labels:
+def _encode(pairs: Sequence[tuple[str, Any]], origin: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A value for each (name, label), and the class names if the labels are words."""
     given = [label for _, label in pairs if label is not None]
     if given and isinstance(given[0], list):
         width = len(given[0])
         rows = [[math.nan] * width if label is None else _vector(name, label, width, origin) for name, label in pairs]
-        return Labels(np.array(rows, np.float32), origin)
+        return np.array(rows, np.float64), ()
     if all(isinstance(label, str) for label in given) and not all(map(_spells_number, given)):
-        class_names = tuple(sorted(set(given)))
-        numbers = {label: number for number, label in enumerate(class_names)}
-        return Labels(np.array([numbers.get(label, -1) for _, label in pairs], np.int64), origin, class_names)
+        if len(given) > MAX_CLASSES:
+            raise InputError(f"{origin} has more than {MAX_CLASSES:,} classes.")
+        numbers = {label: number for number, label in enumerate(sorted(given))}
+        return np.array([numbers.get(label, -1) for _, label in pairs], np.int32), tuple(numbers)
     classes = [-1 if label is None else _class_number(name, label, origin) for name, label in pairs]
-    return Labels(np.array(classes, np.int64), origin)
+    return np.array(classes, np.int32), ()
 
 
 def _spells_number(label: str) -> bool:

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ..errors import InputError
 from .dataset import Dataset
-from .source import ArraySource
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ def load_batches(
         _Batches(dataset),
         batch_size=None,
         sampler=order,
-        num_workers=0 if isinstance(dataset.source, ArraySource) else workers,
+        num_workers=0 if dataset.source.decoded else workers,
         pin_memory=device.type == "cuda",
     )
     reported = set()

@@ -23,12 +23,17 @@ class Labels:
     origin: str = "the data set"
     class_names: tuple[str, ...] = ()
 
+    def missing(self) -> np.ndarray:
+        return self.values < 0 if self.values.ndim == 1 else np.isnan(self.values).any(1)
+
 
 class Source(ABC):
     """Pictures in a fixed order. It can be pickled, and read from several processes."""
 
     location: str
     uniform = False  # whether all pictures are known to be like the first, without looking
+    decoded = False  # whether reading is too cheap to be worth other processes
+    sequential = False  # whether it is only fit to be read in order
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -43,25 +48,33 @@ class Source(ABC):
     @abstractmethod
     def labels(self, from_folders: bool = False) -> Labels | None: ...
 
+    def content(self, index: int) -> bytes:
+        """Bytes that change if the picture does."""
+        with self.open(index) as image:
+            return image.tobytes()
+
+    def any_labels(self) -> Labels | None:
+        """The stored labels, or else the class folders."""
+        return self.labels()
+
     def read(self, index: int) -> Image.Image:
         with pictures.reading(self.name(index)), self.open(index) as image:
             return pictures.as_shown(image)
 
     def labels_of(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
         """The labels of the pictures in use, each of which must have one. Says how names were numbered."""
-        values = labels.values[indices]
-        missing = values < 0 if values.ndim == 1 else np.isnan(values).any(1)
+        missing = labels.missing()[indices]
         if missing.any():
             raise InputError(f"{labels.origin} has no label for {self.name(int(indices[missing.argmax()]))}.")
         if labels.class_names:
             log.info("Classes: " + ", ".join(f"{number} = {name}" for number, name in enumerate(labels.class_names)))
-        return values
+        return labels.values[indices]
 
 
 class ArraySource(Source):
     """uint8 pixels, [N, H, W] or [N, H, W, 3]."""
 
-    uniform = True
+    uniform = decoded = True
 
     def __init__(self, location: str, pixels: np.ndarray, classes: np.ndarray | None) -> None:
         self.location, self.pixels, self.classes = location, pixels, classes
@@ -80,4 +93,4 @@ class ArraySource(Source):
         return Image.fromarray(self.pixels[index])
 
     def labels(self, from_folders: bool = False) -> Labels | None:
-        return None if self.classes is None else Labels(self.classes.astype(np.int64))
+        return None if self.classes is None or from_folders else Labels(self.classes.astype(np.int64))

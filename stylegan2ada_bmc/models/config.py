@@ -60,6 +60,10 @@ class NetworkConfig:
     def width(self, resolution: int) -> int:
         return min(self.channel_base // resolution, self.channel_max)
 
+    def filter_taps(self) -> torch.Tensor:
+        taps = torch.tensor(self.resample_filter, dtype=torch.float32) / sum(self.resample_filter)
+        return torch.outer(taps, taps)
+
     def allows_half(self, resolution: int) -> bool:
         return resolution > max(4, self.img_resolution >> self.num_fp16_res)
 

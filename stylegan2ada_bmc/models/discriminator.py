@@ -88,8 +88,10 @@ class Discriminator(nn.Module):
         """Scaling this layer's parameters scales the logits."""
         return self.b4.out
 
-    def forward(self, img: Tensor, c: Tensor | None = None, force_fp32: bool = False) -> Tensor:
-        """Logits, [N, 1]."""
+    def forward(
+        self, img: Tensor, c: Tensor | None = None, force_fp32: bool = False, update_emas: object = None
+    ) -> Tensor:
+        """Logits, [N, 1]. Scripts written for stylegan3 pass `update_emas`, which does nothing there either."""
         if img.shape[1:] != (self.img_channels, self.img_resolution, self.img_resolution):
             raise ValueError(f"this network needs {self.img_channels}-channel images of {self.img_resolution} pixels")
         x = None

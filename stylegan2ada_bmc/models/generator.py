@@ -89,6 +89,8 @@ class Synthesis(nn.Module):
     def __init__(self, config: GeneratorConfig, arithmetic: Arithmetic) -> None:
         super().__init__()
         self.config, self.arithmetic, self.num_ws = config, arithmetic, config.num_ws
+        self.w_dim, self.block_resolutions = config.w_dim, config.resolutions
+        self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
         for resolution in config.resolutions:
             self.add_module(f"b{resolution}", SynthesisBlock(config, resolution))
 
@@ -98,7 +100,10 @@ class Synthesis(nn.Module):
         noise_mode: str = "random",
         force_fp32: bool = False,
         rng: torch.Generator | None = None,
+        fused_modconv: object = None,
+        update_emas: object = None,
     ) -> Tensor:
+        """Scripts written for NVIDIA's networks pass the last two, which do not change the images."""
         if ws.shape[1:] != (self.num_ws, self.config.w_dim):
             raise ValueError(f"this network needs ws of shape [N, {self.num_ws}, {self.config.w_dim}]")
         if noise_mode not in NOISE_MODES:
@@ -135,7 +140,7 @@ class Generator(nn.Module):
         self,
         z: Tensor,
         c: Tensor | None = None,
-        truncation_psi: float = 1,
+        truncation_psi: float | Tensor = 1,
         truncation_cutoff: int | None = None,
         **synthesis_options: Any,
     ) -> Tensor:

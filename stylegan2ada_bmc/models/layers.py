@@ -19,8 +19,7 @@ class Resampler(nn.Module):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        taps = torch.tensor(config.resample_filter, dtype=torch.float32) / sum(config.resample_filter)
-        self.register_buffer("resample_filter", torch.outer(taps, taps))
+        self.register_buffer("resample_filter", config.filter_taps())
 
 
 def activate(x: Tensor, bias: Tensor, activation: str, clamp: float | None, scale: float = 1.0) -> Tensor:

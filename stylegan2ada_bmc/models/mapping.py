@@ -58,14 +58,19 @@ class StyleMapping(Mapping):
         self,
         z: Tensor,
         c: Tensor | None,
-        truncation_psi: float = 1,
+        truncation_psi: float | Tensor = 1,
         truncation_cutoff: int | None = None,
         skip_w_avg_update: bool = False,
+        update_emas: bool = True,
     ) -> Tensor:
+        """The last two are the ways in which stylegan2-ada-pytorch and stylegan3 keep w_avg still."""
         w = self.project(z, c)
-        if self.training and not skip_w_avg_update:
+        if self.training and update_emas and not skip_w_avg_update:
             self.w_avg.lerp_(w.detach().mean(0), 1 - self.w_avg_beta)
         ws = w[:, None].repeat(1, self.num_ws, 1)
-        if truncation_psi != 1:
-            ws[:, :truncation_cutoff] = (self.w_avg + truncation_psi * (w - self.w_avg))[:, None]
-        return ws
+        if not isinstance(truncation_psi, Tensor) and truncation_psi == 1:
+            return ws
+        truncated = self.w_avg + truncation_psi * (ws - self.w_avg)
+        if truncation_cutoff is None:
+            return truncated
+        return torch.cat([truncated[:, :truncation_cutoff], ws[:, truncation_cutoff:]], 1)

@@ -40,6 +40,10 @@ class Spec(NamedTuple):
     clamp: float
 
     @property
+    def is_affine(self) -> bool:
+        return self.activation.slope == 1 and math.isinf(self.clamp)
+
+    @property
     def has_kernel(self) -> bool:
         """The kernel reads a ramp's slope off the sign of its output, which must be the input's."""
         return self.activation.curve != RAMP or (self.gain > 0 and self.activation.slope >= 0)
@@ -114,15 +118,19 @@ class _Value(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, bias: Tensor | None, spec: Spec, library: Library) -> Tensor:
         y = _launch(library, spec, 0, x, bias, None)
         ctx.spec, ctx.library = spec, library
-        ctx.save_for_backward(*((y, None) if spec.activation.curve == RAMP else (x, bias)))
+        if not spec.is_affine:  # which leaves such an output free to be changed in place
+            ctx.save_for_backward(*((y, None) if spec.activation.curve == RAMP else (x, bias)))
         return y
 
     @staticmethod
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor | None, ...]:
-        point, bias = ctx.saved_tensors
-        if ctx.spec.activation.curve == RAMP:
-            point = point.detach()  # no curvature, so a second derivative has no reason to go back there
-        grad_x = _Derivative.apply(grad_y, point, bias, 1, ctx.spec, ctx.library)
+        if ctx.spec.is_affine:
+            grad_x = grad_y * ctx.spec.gain
+        else:
+            point, bias = ctx.saved_tensors
+            if ctx.spec.activation.curve == RAMP:
+                point = point.detach()  # no curvature, so a second derivative has no reason to go back there
+            grad_x = _Derivative.apply(grad_y, point, bias, 1, ctx.spec, ctx.library)
         return grad_x, _bias_gradient(grad_x, ctx.spec.dim) if ctx.needs_input_grad[1] else None, None, None
 
 

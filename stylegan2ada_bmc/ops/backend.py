@@ -100,7 +100,7 @@ def upfirdn2d(
     taps = torch.ones(1, 1, device=x.device) if f is None else f.detach().to(x.device)
     if x.ndim != 4 or taps.ndim not in (1, 2):
         raise ValueError("upfirdn2d takes NCHW images and a filter of one or two dimensions")
-    factors = _stretch(up, 2), _stretch(down, 2), _stretch(padding, 4)
+    factors = stretch(up, 2), stretch(down, 2), stretch(padding, 4)
     for step in resample.plan(x.shape[2:], taps.shape, *factors, flip_filter, gain):
         produced = x.shape[0] * x.shape[1] * step.rows.size_out * step.columns.size_out
         library = _library_taking(x, max(x.numel(), produced))
@@ -108,7 +108,8 @@ def upfirdn2d(
     return x
 
 
-def _stretch(value: int | Sequence[int], length: int) -> tuple[int, ...]:
+def stretch(value: int | Sequence[int], length: int) -> tuple[int, ...]:
+    """One value, or one per axis, as `length` values."""
     if isinstance(value, int):
         return (value,) * length
     return tuple(int(item) for item in value for _ in range(length // len(value)))

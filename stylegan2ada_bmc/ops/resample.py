@@ -78,9 +78,7 @@ def reference(x: Tensor, taps: Tensor, step: Pass) -> Tensor:
     rows, columns = step.rows, step.columns
     channels, layout = x.shape[1], layout_of(x)
     if rows.up > 1 or columns.up > 1:
-        fine = x.new_zeros(len(x), channels, rows.size_in * rows.up, columns.size_in * columns.up)
-        fine[:, :, :: rows.up, :: columns.up] = x
-        x = fine
+        x = F.pad(x[:, :, :, None, :, None], [0, columns.up - 1, 0, 0, 0, rows.up - 1]).flatten(4).flatten(2, 3)
     # Padding before cropping, since a crop may be longer than the image.
     margins = (*columns.margins, *rows.margins)
     x = F.pad(F.pad(x, [max(margin, 0) for margin in margins]), [min(margin, 0) for margin in margins])

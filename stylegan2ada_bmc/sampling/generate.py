@@ -1,8 +1,10 @@
 """Images from seeds, or from styles that a projection found."""
 
+import itertools
 import logging
+import math
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,16 +14,33 @@ from tqdm import tqdm
 from .. import pixels
 from ..errors import InputError
 from .sampler import Sampler
+from .video import save_video
 
 log = logging.getLogger(__name__)
 
 
-def from_seeds(sampler: Sampler, seeds: Sequence[int], outdir: Path) -> None:
-    label = sampler.label()
-    outdir.mkdir(parents=True, exist_ok=True)
+def from_seeds(sampler: Sampler, seeds: Sequence[int], outdir: Path, grid: bool = False, frames: int = 0) -> None:
+    """With `frames`, also a video that takes so many from each seed to the next."""
+    label, cells = sampler.label(), []
+    sampler.check_grid(len(seeds) * grid)
     for seed in tqdm(seeds, unit=" images", delay=1, leave=False, disable=None):
-        pixels.save_png(sampler.render(sampler.styles([seed], label))[0], outdir / f"seed{seed:04d}.png")
-    log.info(f"Wrote {len(seeds)} image(s) to {outdir}")
+        (image,) = sampler.render(sampler.styles([seed], label))
+        pixels.save_png(image, outdir / f"seed{seed:04d}.png")
+        cells += [image] * grid
+    if grid:
+        pixels.save_png(pixels.tile(torch.stack(cells), math.ceil(math.sqrt(len(cells)))), outdir / "grid.png")
+    if frames:
+        path = tqdm(_loop(sampler, seeds, label, frames), total=len(seeds) * frames, delay=1, leave=False, disable=None)
+        save_video((sampler.render(ws)[0] for ws in path), outdir / "interpolation.mp4", fps=30)
+    log.info(f"Wrote {len(seeds)} image(s){', grid.png' * grid}{', interpolation.mp4' * bool(frames)} to {outdir}")
+
+
+def _loop(sampler: Sampler, seeds: Sequence[int], label: torch.Tensor, frames: int) -> Iterator[torch.Tensor]:
+    """Straight lines in W that ease in and out, and end where they began."""
+    for pair in itertools.pairwise([*seeds, seeds[0]]):
+        start, end = sampler.styles(pair, label).split(1)
+        for frame in range(frames):
+            yield start.lerp(end, math.sin(math.pi / 2 * frame / frames) ** 2)
 
 
 def from_projection(sampler: Sampler, path: Path, outdir: Path) -> None:
@@ -32,7 +51,6 @@ def from_projection(sampler: Sampler, path: Path, outdir: Path) -> None:
     rows, width = sampler.G.num_ws, sampler.G.w_dim
     if ws.shape[1:] != (rows, width):
         raise InputError(f"{path} has w of shape {list(ws.shape)}, but this network needs [N, {rows}, {width}].")
-    outdir.mkdir(parents=True, exist_ok=True)
     for index, w in enumerate(ws):
         pixels.save_png(sampler.render(w[None])[0], outdir / f"proj{index:02d}.png")
     log.info(f"Wrote {len(ws)} image(s) to {outdir}")

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import ops, pixels
+from ..data.pictures import MAX_PIXELS
 from ..devices import choose_device
 from ..errors import InputError
 from ..snapshots import load_snapshot
@@ -32,13 +33,13 @@ class Sampler:
         ops.describe_backend(self.where)
         torch.backends.cudnn.allow_tf32 = False
         self.G = load_snapshot(self.network).networks["G_ema"].build().to(self.where)
+        if self.G.c_dim == 0 and self.class_index is not None:
+            log.warning("--class is ignored, because the network is unconditional.")
 
     def label(self) -> Tensor:
         """[1, c_dim]."""
         classes = self.G.c_dim
-        if classes == 0 and self.class_index is not None:
-            log.warning("--class is ignored, because the network is unconditional.")
-        elif classes and (self.class_index is None or self.class_index >= classes):
+        if classes and (self.class_index is None or self.class_index >= classes):
             raise InputError(f"This network is conditional: give --class, from 0 to {classes - 1}.")
         return (torch.arange(classes, device=self.where)[None] == (self.class_index or 0)).float()
 
@@ -49,4 +50,8 @@ class Sampler:
 
     def render(self, ws: Tensor) -> Tensor:
         """uint8 images, on the CPU."""
-        return pixels.to_uint8(self.G.synthesis(ws.to(self.where), self.noise_mode, self.fp32))
+        return pixels.quantise(self.G.synthesis(ws.to(self.where), self.noise_mode, self.fp32)).cpu()
+
+    def check_grid(self, cells: int) -> None:
+        if cells * self.G.img_resolution**2 > MAX_PIXELS:
+            raise InputError(f"A grid of {cells} images is past the limit of {MAX_PIXELS:,} pixels for one picture.")

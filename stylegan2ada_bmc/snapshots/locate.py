@@ -1,15 +1,31 @@
-"""Opens the snapshot that a path or a URL stands for."""
+"""Opens the snapshot that a path, a URL or one of upstream's names stands for."""
 
 from pathlib import Path
+from typing import IO
 
+from .. import safe_pickle
 from ..downloads import Download, is_url
 from ..errors import InputError
+from ..models import DiscriminatorConfig
 from .native import read_snapshot
+from .pickles import read_pickle
 from .snapshot import Snapshot, summarise
+
+_SITE = "https://nvlabs-fi-cdn.nvidia.com/stylegan2-ada-pytorch/pretrained/transfer-learning-source-nets/"
+NAMED_NETWORKS = {
+    name: Download(f"{_SITE}{file}.pkl", f"networks/{file}.pkl")
+    for name, file in {
+        "ffhq256": "ffhq-res256-mirror-paper256-noaug",
+        "ffhq512": "ffhq-res512-mirror-stylegan2-noaug",
+        "ffhq1024": "ffhq-res1024-mirror-stylegan2-noaug",
+        "celebahq256": "celebahq-res256-mirror-paper256-kimg100000-ada-target0.5",
+        "lsundog256": "lsundog-res256-paper256-kimg100000-noaug",
+    }.items()
+}
 
 
 def _download_for(location: str) -> Download | None:
-    return Download.of_url(location) if is_url(location) else None
+    return Download.of_url(location) if is_url(location) else NAMED_NETWORKS.get(location)
 
 
 def pending_download(location: str) -> Download | None:
@@ -18,26 +34,41 @@ def pending_download(location: str) -> Download | None:
 
 
 def load_snapshot(location: str | Path) -> Snapshot:
-    """Nothing in the file is run, and each network is known to fit its settings before any is built."""
-    download = _download_for(str(location))
+    download = _download_for(location) if isinstance(location, str) else None
     path = download.fetch() if download else Path(location).expanduser()
     if not path.is_file():
         raise InputError(f"There is no snapshot file at {location}.")
     try:
-        snapshot = read_snapshot(path)
-        for role in ("G", "D", "G_ema"):
-            if misfits := snapshot.networks[role].misfits(snapshot.networks[role].config):
-                raise ValueError(f"in {role}, {summarise(misfits)}")
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RuntimeError,
-    ) as error:
-        if download:
+        with path.open("rb") as file:
+            return read_any_snapshot(file, str(location))
+    except InputError:
+        if download and is_url(str(location)):
             path.unlink()  # perhaps an error page, which must not stand in for the file for ever
-        raise InputError(f"{location} is not a whole snapshot ({error}).") from error
+        raise
+
+
+def read_any_snapshot(file: IO[bytes], location: str) -> Snapshot:
+    """Nothing in the file is run, and each network is known to fit its settings before any is built."""
+    start = file.tell()
+    head = file.read(9)
+    file.seek(start)
+    try:
+        if head[8:] == b"{":
+            snapshot = read_snapshot(file.read(), location)
+        elif head.startswith(b"PK"):
+            raise ValueError("it is a zip archive, as torch.save writes, and not a pickle or a safetensors file")
+        elif head[:1] in (b"\x80", b"(", b"c"):
+            snapshot = read_pickle(file)
+        else:
+            raise ValueError("it is neither a pickle nor a safetensors file")
+        if "G_ema" not in snapshot.networks or isinstance(snapshot.networks["G_ema"].config, DiscriminatorConfig):
+            raise ValueError("it has no G_ema")
+        for role, network in snapshot.networks.items():
+            if misfits := network.misfits(network.config):
+                raise ValueError(f"in {role}, {summarise(misfits)}")
+    except safe_pickle.ForbiddenName as name:
+        raise InputError(f"{location} is refused: it calls for {name}, which is not on the allow-list.") from name
+    except safe_pickle.DAMAGE as error:
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{location} is not a usable snapshot ({reason}).") from error
     return snapshot

@@ -38,19 +38,18 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
         partial.write_bytes(safetensors.torch.save(tensors, {_METADATA_KEY: json.dumps(header)}))
 
 
-def read_snapshot(path: Path) -> Snapshot:
+def read_snapshot(content: bytes, location: str) -> Snapshot:
     """Raises ValueError, or another of Python's errors about bad data, if the file is not one of ours."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if _METADATA_KEY not in metadata:
-                raise ValueError("it has none of this project's settings")
-            header = json.loads(metadata[_METADATA_KEY])
-            if header["version"] > VERSION:
-                raise InputError(f"{path} has snapshot format {header['version']}, which needs a newer release.")
-            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        tensors = safetensors.torch.load(content)
     except safetensors.SafetensorError as error:
         raise ValueError(str(error)) from error
+    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})
+    if _METADATA_KEY not in metadata:
+        raise ValueError("it has none of this project's settings")
+    header = json.loads(metadata[_METADATA_KEY])
+    if header["version"] > VERSION:
+        raise InputError(f"{location} has snapshot format {header['version']}, which needs a newer release.")
     networks = {
         role: StoredNetwork(
             _config(entry["kind"], entry["config"]),

@@ -1,12 +1,14 @@
 """A snapshot in memory, whatever file it came from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..models import Arithmetic, build_network
+
+ROLES = ("G", "D", "G_ema")
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,11 @@ class StoredNetwork:
     @classmethod
     def of(cls, network: Any) -> "StoredNetwork":
         return cls(network.config, network.state_dict())
+
+    def in_float16(self) -> "StoredNetwork":
+        if not hasattr(self.config, "num_fp16_res"):
+            return self
+        return StoredNetwork(replace(self.config, num_fp16_res=4, conv_clamp=256), self.tensors)
 
     def misfits(self, config: Any) -> list[str]:
         """What keeps these tensors out of a network with that configuration."""
@@ -43,7 +50,7 @@ class StoredNetwork:
 
 @dataclass(frozen=True)
 class Snapshot:
-    networks: dict[str, StoredNetwork]  # G, D and G_ema
+    networks: dict[str, StoredNetwork]  # by role; G_ema is always there
     augment_p: float | None = None
     images_seen: int | None = None
     options: dict[str, Any] = field(default_factory=dict)  # as in training_options.json

@@ -1,31 +1,54 @@
-"""Network configurations from the constructor arguments of NVIDIA's Generator and Discriminator."""
+"""Between our network configurations and the constructor arguments of NVIDIA's Generator and Discriminator."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..models import DiscriminatorConfig, GeneratorConfig, MappingConfig
 
+CLASS_MODULES = {"stylegan2-ada-pytorch": "training.networks", "stylegan3": "training.networks_stylegan2"}
+_CLASSES = {
+    "Generator": (GeneratorConfig, ("z_dim", "c_dim", "w_dim", "img_resolution", "img_channels")),
+    "Discriminator": (DiscriminatorConfig, ("c_dim", "img_resolution", "img_channels")),
+}
 _GROUPS = ("synthesis_kwargs", "block_kwargs", "epilogue_kwargs")
 # These choose how upstream computes, not what.
 _WITHOUT_EFFECT = ("fp16_channels_last", "fused_modconv_default")
 
 
-def _fields(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    fields = {name: value for name, value in arguments.items() if name not in _GROUPS}
-    for group in _GROUPS:
-        fields |= arguments.get(group, {})
+def config_for(
+    class_name: str,
+    arguments: Mapping[str, Any],
+    positional: Sequence[Any] = (),
+    defaults: Mapping[str, Any] | None = None,
+) -> Any:
+    config_class, leading = _CLASSES[class_name]
+    fields = {**(defaults or {}), **dict(zip(leading[: len(positional)], positional, strict=True)), **arguments}
+    groups = [fields.pop(name, {}) for name in _GROUPS]
+    if len({group.get("activation", "lrelu") for group in groups[1:]}) > 1:
+        raise ValueError("its discriminator mixes two activations")
+    for group in groups:
+        fields |= group
     mapping = dict(fields.pop("mapping_kwargs", {}))
     if "w_avg_beta" in mapping:
         fields["w_avg_beta"] = mapping.pop("w_avg_beta")
     if "resample_filter" in fields:
         fields["resample_filter"] = tuple(fields["resample_filter"])
-    fields["mapping"] = MappingConfig(**mapping)
-    return {name: value for name, value in fields.items() if name not in _WITHOUT_EFFECT}
+    known = {name: value for name, value in fields.items() if name not in _WITHOUT_EFFECT}
+    return config_class(**known, mapping=MappingConfig(**mapping))
 
 
-def generator_config(arguments: Mapping[str, Any]) -> GeneratorConfig:
-    return GeneratorConfig(**_fields(arguments))
+def arguments_for(config: GeneratorConfig | DiscriminatorConfig, tool: str) -> dict[str, Any]:
+    """Every argument is stated, because the two tools' defaults differ."""
+    fields: dict[str, Any] = dataclasses.asdict(config) | {"resample_filter": list(config.resample_filter)}
 
+    def take(*names: str) -> dict[str, Any]:
+        return {name: fields.pop(name) for name in names}
 
-def discriminator_config(arguments: Mapping[str, Any]) -> DiscriminatorConfig:
-    return DiscriminatorConfig(**_fields(arguments))
+    mapping = fields.pop("mapping")
+    if isinstance(config, GeneratorConfig):
+        outer = take(*_CLASSES["Generator"][1]) | {"mapping_kwargs": mapping | take("w_avg_beta")}
+        return outer | (fields if tool == "stylegan3" else {"synthesis_kwargs": fields})
+    epilogue = take("mbstd_group_size", "mbstd_num_channels") | {"activation": config.activation}
+    block = take("activation", "resample_filter", "freeze_layers")
+    return fields | {"block_kwargs": block, "mapping_kwargs": mapping, "epilogue_kwargs": epilogue}

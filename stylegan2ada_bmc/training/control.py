@@ -8,7 +8,7 @@ from ..controllers import BrownianMotion, Controller, NegativeFeedback
 from ..data.dataset import DatasetInfo
 from ..devices import total_memory
 from ..errors import InputError
-from .processes import Processes
+from ..processes import Processes
 from .settings import Settings
 from .streams import stream_seed
 
@@ -42,7 +42,7 @@ def create_controllers(settings: Settings, info: DatasetInfo, processes: Process
     controllers: list[Controller] = []
     if settings.uses_bmc:
         gains, seed = (settings.bmc_rho1, settings.bmc_rho2), stream_seed(settings.seed, "bmc")
-        controllers.append(BrownianMotion(*gains, settings.bmc_form, seed, processes.average))
+        controllers.append(BrownianMotion(*gains, settings.bmc_form, seed, processes.average, settings.bmc_limit))
     if settings.nf_buffer:
         capacity = settings.nf_buffer * settings.batch_per_process
         seed = stream_seed(settings.seed, "nf", processes.rank)

@@ -10,7 +10,9 @@ _PANELS = {
     "D's logits": ("Loss/scores/real", "Loss/scores/fake"),
     "Augmentation": ("Progress/augment", "Loss/signs/real"),
     "Penalties": ("Loss/G/reg", "Loss/D/reg"),
-    "Controllers": ("Loss/G/bmc", "Loss/D/bmc", "Loss/D/nf", "BMC/sigma", "BMC/factor"),
+    "Controllers": ("Loss/G/bmc", "Loss/D/bmc", "Loss/D/nf", "BMC/beyond_limit", "BMC/sigma", "BMC/factor"),
+    "Shifting difference": ("Progress/shifting_difference",),
+    "Metrics": ("Metrics/",),
     "Seconds per kimg": ("Timing/sec_per_kimg",),
 }
 
@@ -19,14 +21,15 @@ def draw_curves(ticks: Sequence[Mapping[str, float]], path: Path) -> None:
     """Each tick maps a statistic's name to its mean."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(13, 7))
-    figure.subplots_adjust(0.05, 0.07, 0.985, 0.95, 0.2, 0.32)
-    for axes, (title, names) in zip(figure.subplots(2, 3).flat, _PANELS.items(), strict=True):
+    figure = Figure(figsize=(16, 7))
+    figure.subplots_adjust(0.04, 0.07, 0.99, 0.95, 0.22, 0.32)
+    logged = sorted({name for tick in ticks for name in tick})
+    for axes, (title, starts) in zip(figure.subplots(2, 4).flat, _PANELS.items(), strict=True):
         # The first tick is one iteration, start-up included, and would set the scale of everything.
-        shown = ticks[1:] or ticks
-        for name in names:
-            if points := [(tick["Progress/kimg"], tick[name]) for tick in shown if name in tick]:
-                axes.plot(*zip(*points, strict=True), label=name, linewidth=1.2, marker="." * (len(points) < 30))
+        shown = ticks if title == "Metrics" else ticks[1:] or ticks
+        for name in (name for name in logged if name.startswith(starts)):
+            points = [(tick["Progress/kimg"], tick[name]) for tick in shown if name in tick]
+            axes.plot(*zip(*points, strict=True), label=name, linewidth=1.2, marker="." * (len(points) < 30))
         if axes.lines:
             axes.set(title=title, xlabel="kimg")
             axes.grid(alpha=0.3)

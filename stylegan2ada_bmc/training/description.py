@@ -22,7 +22,7 @@ def options(plan: Plan) -> dict[str, Any]:
         "num_gpus": s.gpus,
         "image_snapshot_ticks": s.snap,
         "network_snapshot_ticks": s.snap,
-        "metrics": list(s.metrics),
+        "metrics": list(s.metrics or ()),
         "random_seed": s.seed,
         "training_set_kwargs": {
             "path": s.data,
@@ -67,7 +67,7 @@ def options(plan: Plan) -> dict[str, Any]:
         "ada_kimg": (s.resumes, s.ada_kimg),
         "cudnn_benchmark": (s.nobench, False),
         "allow_tf32": (s.allow_tf32, True),
-        "bmc_kwargs": (s.uses_bmc, {"rho1": s.bmc_rho1, "rho2": s.bmc_rho2, "form": s.bmc_form}),
+        "bmc_kwargs": (s.uses_bmc, {"rho1": s.bmc_rho1, "rho2": s.bmc_rho2, "form": s.bmc_form, "limit": s.bmc_limit}),
         "nf_kwargs": (s.nf_lambda > 0, {"lambda": s.nf_lambda, "buffer": s.nf_buffer}),
     }
     document |= {key: value for key, (is_set, value) in if_set.items() if is_set}
@@ -96,15 +96,16 @@ def summary(plan: Plan) -> list[str]:
         "Controllers": "; ".join(_controllers(plan)) or "none",
         "Device": f"{plan.device}, {plan.backend} ops",
     }
-    if s.metrics:
-        rows["Metrics"] = f"{', '.join(s.metrics)} will NOT be computed: this release has no metrics"
+    counts = {request.name: f"{request.name} on {request.samples} samples" for request in plan.requests}
+    rows["Metrics"] = ", ".join(counts.values() or s.metrics or ()) or "none"
     return [f"{label + ':':<15}{text}" for label, text in rows.items()]
 
 
 def _controllers(plan: Plan) -> list[str]:
     s, described = plan.settings, []
     if s.uses_bmc:
-        described.append(f"BMC in the {s.bmc_form} form, rho1 {s.bmc_rho1:g}, rho2 {s.bmc_rho2:g}")
+        reach = f" for logits within {s.bmc_limit:g}" if s.bmc_limit else " with no limit" * (s.bmc_form == "paper")
+        described.append(f"BMC in the {s.bmc_form} form{reach}, rho1 {s.bmc_rho1:g}, rho2 {s.bmc_rho2:g}")
     if s.nf_buffer:
         paper = f" (the paper has {PAPER_BUFFER_BATCHES})" * (s.nf_buffer != PAPER_BUFFER_BATCHES)
         mebibytes = buffer_bytes(s, plan.info, s.nf_buffer) / 2**20

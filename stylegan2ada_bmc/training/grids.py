@@ -48,5 +48,5 @@ class SampleGrid:
 
     @torch.no_grad()
     def save_fakes(self, G: Any, path: Path) -> None:
-        fakes = [pixels.to_uint8(G(z, c, noise_mode="const")) for z, c in zip(*self.inputs, strict=True)]
+        fakes = [pixels.quantise(G(z, c, noise_mode="const")).cpu() for z, c in zip(*self.inputs, strict=True)]
         pixels.save_png(pixels.tile(torch.cat(fakes), self.columns), path)

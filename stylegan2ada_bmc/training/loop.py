@@ -4,17 +4,19 @@ import contextlib
 import itertools
 import time
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
 from tqdm import tqdm
 
 from ..data.loader import batch_items, load_batches
+from ..processes import Processes
 from ..snapshots import Snapshot, StoredNetwork, write_snapshot
 from . import description
 from .grids import SampleGrid
+from .measuring import measure, point_at_best
 from .plan import Plan
-from .processes import Processes
 from .reporter import Reporter
 from .run_directory import snapshot_path, snapshot_tag
 from .statistics import Summary
@@ -60,14 +62,18 @@ class Loop:
                 tick_started, before = time.monotonic(), trainer.images_seen
                 goal = min(before + settings.tick_images, total) if tick else 1
                 while trainer.images_seen < goal:
-                    trainer.iterate(*next(batches))
+                    ends_tick = trainer.images_seen + settings.batch >= goal
+                    with trainer.measuring_shift() if ends_tick else contextlib.nullcontext():
+                        trainer.iterate(*next(batches))
                     bar.update(settings.batch)
                 summary = self._summarise(tick, trainer.images_seen - before, tick_started, tick_started - tick_ended)
                 tick_ended, last = time.monotonic(), trainer.images_seen >= total
                 if is_main:
-                    self.reporter.report(summary, last)
-                    if last or tick % settings.snap == 0:
-                        self._save_snapshot()
+                    self.reporter.report(summary)
+                if last or tick % settings.snap == 0:
+                    self._measure(self.processes.gather(self._save_snapshot() if is_main else None)[0])
+                if is_main:
+                    self.reporter.draw(force=last)
                 if last:
                     return
 
@@ -94,7 +100,7 @@ class Loop:
         }
         return summary | {name: {"num": 1, "mean": float(value), "std": 0.0} for name, value in values.items()}
 
-    def _save_snapshot(self) -> None:
+    def _save_snapshot(self) -> Path:
         trainer = self.trainer
         tag = snapshot_tag(self.run_dir, trainer.images_seen)
         stored = {role: StoredNetwork.of(getattr(trainer, role)) for role in ("G", "D", "G_ema")}
@@ -102,3 +108,16 @@ class Loop:
         snapshot = Snapshot(stored, p, trainer.images_seen, description.options(self.plan))
         write_snapshot(snapshot, snapshot_path(self.run_dir, tag))
         self.grid.save_fakes(trainer.G_ema, self.run_dir / f"fakes{tag}.png")
+        return snapshot_path(self.run_dir, tag)
+
+    def _measure(self, snapshot: Any) -> None:
+        trainer, kimg = self.trainer, self.trainer.images_seen / 1000
+        self.processes.copy_from_main(trainer.G_ema.buffers())  # so that all measure the snapshot's batch statistics
+        for request in self.plan.requests:
+            results = measure(
+                request, trainer.G_ema, trainer.dataset, self.processes, self.settings.workers, snapshot, kimg
+            )
+            if results and self.processes.is_main:
+                self.reporter.report_metrics(results, kimg)
+                if request is self.plan.requests[0]:
+                    point_at_best(self.run_dir, request.name)

@@ -8,8 +8,7 @@ from ..data.dataset import DatasetInfo
 from ..devices import total_memory
 from ..errors import InputError
 from ..models import Arithmetic, DiscriminatorConfig, GeneratorConfig, MappingConfig, build_network
-from ..snapshots import Snapshot
-from ..snapshots.snapshot import summarise
+from ..snapshots import Snapshot, transfer
 from .settings import Settings
 
 _COPIES_WHILE_TRAINING = 4  # the weights, their gradient and Adam's two moments
@@ -60,10 +59,22 @@ def _by_role(configs: Configs) -> dict[str, Any]:
     return {"G": configs.G, "D": configs.D, "G_ema": configs.G}
 
 
-def check_resume(snapshot: Snapshot, configs: Configs, location: str) -> None:
+def resume_obstacle(snapshot: Snapshot, configs: Configs) -> str | None:
     for role, config in _by_role(configs).items():
-        if misfits := snapshot.networks[role].misfits(config):
-            raise InputError(f"The {role} of {location} does not fit these settings: {summarise(misfits)}.")
+        if role not in snapshot.networks:
+            return f"it has no {role}"
+        if obstacle := transfer.obstacle(snapshot.networks[role], config):
+            return f"in {role}, {obstacle}"
+    return None
+
+
+def fresh_label_layers(snapshot: Snapshot, configs: Configs) -> list[str]:
+    with torch.device("meta"):
+        return [
+            f"{role}.{layer}"
+            for role, config in configs._asdict().items()
+            for layer in transfer.label_layers(snapshot.networks[role], build_network(config))
+        ]
 
 
 def create(configs: Configs, arithmetic: Arithmetic, seed: int, start: Snapshot | None) -> list[Any]:
@@ -74,6 +85,6 @@ def create(configs: Configs, arithmetic: Arithmetic, seed: int, start: Snapshot 
             torch.default_generator.manual_seed(seed + (role == "D"))
             network = build_network(config, arithmetic)
         if start:
-            network.load_state_dict(start.networks[role].tensors)
+            transfer.copy_weights(start.networks[role], network)
         created.append(network.requires_grad_(False).train(role != "G_ema"))
     return created

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .processes import Processes
+from ..processes import Processes
 
 BETAS, EPSILON = (0.0, 0.99), 1e-8
 _GRADIENT_LIMIT = 1e5
@@ -22,6 +22,7 @@ class Optimizer:
         share = lazy_interval / (lazy_interval + 1)
         betas = BETAS[0] ** share, BETAS[1] ** share
         self.adam = torch.optim.Adam(self.parameters, rate * share, betas, EPSILON, fused=True)
+        self.update = self.adam.step
 
     def begin(self) -> None:
         self.gradient.zero_()
@@ -33,4 +34,4 @@ class Optimizer:
     def step(self) -> None:
         self.network.requires_grad_(False)
         self.processes.average(self.gradient).nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
-        self.adam.step()
+        self.update()

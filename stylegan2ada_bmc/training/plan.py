@@ -1,5 +1,6 @@
 """Checks everything that could stop a run, before anything is written."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,10 +14,15 @@ from ..data import catalogue
 from ..data.dataset import Dataset, DatasetInfo, check_subset
 from ..devices import choose_device
 from ..downloads import Download
+from ..errors import InputError
+from ..metrics.request import Request
 from ..snapshots import load_snapshot, pending_download
 from . import control, networks
+from .measuring import plan_metrics
 from .run_directory import check_outdir, run_name
-from .settings import Settings, resolve
+from .settings import PRESETS, Settings, resolve
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Plan:
     configs: networks.Configs
     device: torch.device
     backend: str
+    requests: tuple[Request, ...]
     downloads: tuple[Download, ...]  # what a dry run has left out
 
 
@@ -49,8 +56,13 @@ def make_plan(flags: Mapping[str, Any], dry_run: bool = False) -> Plan:
         if dry_run and (download := pending_download(settings.resume)):
             downloads.append(download)
         else:
-            networks.check_resume(load_snapshot(settings.resume), configs, settings.resume)
-    return Plan(settings, run_name(settings, flags), info, dataset, configs, device, backend, tuple(downloads))
+            _check_resume(settings.resume, configs, flags, info, device)
+    requests = plan_metrics(
+        settings, dataset.whole(False).info if dataset else info, device, downloads if dry_run else None
+    )
+    settings = replace(settings, metrics=tuple(requests))
+    name, measured = run_name(settings, flags), tuple(request for request in requests.values() if request)
+    return Plan(settings, name, info, dataset, configs, device, backend, measured, tuple(downloads))
 
 
 def _open_data(settings: Settings, dry_run: bool) -> tuple[Dataset | None, DatasetInfo, list[Download]]:
@@ -61,9 +73,31 @@ def _open_data(settings: Settings, dry_run: bool) -> tuple[Dataset | None, Datas
         check_subset(count, entry.count)
         return (
             None,
-            DatasetInfo(count, entry.resolution, entry.channels, entry.classes * settings.cond),
+            DatasetInfo(count, settings.resolution or entry.resolution, entry.channels, entry.classes * settings.cond),
             missing,
         )
     source = catalogue.open_source(settings.data)
-    dataset = Dataset(source, settings.cond, settings.subset, settings.mirror, settings.seed)
+    dataset = Dataset(source, settings.cond, settings.subset, settings.mirror, settings.seed, settings.resolution)
     return dataset, dataset.info, []
+
+
+def _check_resume(
+    location: str, configs: networks.Configs, flags: Mapping[str, Any], info: DatasetInfo, device: torch.device
+) -> None:
+    snapshot = load_snapshot(location)
+
+    def fits_with(cfg: str) -> bool:
+        try:
+            other = networks.configure(resolve({**flags, "cfg": cfg}, info.resolution), info, device)
+        except InputError:
+            return False
+        return not networks.resume_obstacle(snapshot, other)
+
+    if obstacle := networks.resume_obstacle(snapshot, configs):
+        fitting = " or ".join(f"--cfg={cfg}" for cfg in PRESETS if fits_with(cfg))
+        raise InputError(f"{location} does not fit these settings: {obstacle}{f'; it fits {fitting}' * bool(fitting)}.")
+    if layers := networks.fresh_label_layers(snapshot, configs):
+        log.warning(
+            f"{location} has {snapshot.networks['G'].config.c_dim} classes and this run has {info.label_dim}, "
+            f"so only these label layers start afresh: {', '.join(layers)}."
+        )

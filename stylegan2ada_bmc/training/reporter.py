@@ -38,7 +38,7 @@ class Reporter:
         self.ticks: list[dict[str, float]] = []
         self._next_drawing = 0.0
 
-    def report(self, summary: Summary, last: bool) -> None:
+    def report(self, summary: Summary) -> None:
         means = {name: moments["mean"] for name, moments in summary.items()}
         self.ticks.append(means)
         log.info(tick_line(means))
@@ -47,7 +47,15 @@ class Reporter:
         for name, mean in means.items():
             self.events.add_scalar(name, mean, int(means["Progress/kimg"]))
         self.events.flush()
-        if last or time.monotonic() >= self._next_drawing:
+
+    def report_metrics(self, results: dict[str, float], kimg: float) -> None:
+        for name, score in results.items():
+            self.ticks[-1][f"Metrics/{name}"] = score
+            self.events.add_scalar(f"Metrics/{name}", score, int(kimg))
+        self.events.flush()
+
+    def draw(self, force: bool) -> None:
+        if force or time.monotonic() >= self._next_drawing:
             started = time.monotonic()
             draw_curves(self.ticks, self.run_dir / "progress.png")
             # The first drawing also imports matplotlib, which says nothing about the next.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from ..downloads import is_url
 from ..errors import InputError
+from ..snapshots import NAMED_NETWORKS
 from .settings import Settings
 
 _MAX_STEM = 100  # bytes, which leaves room in a file name for every flag
@@ -22,7 +22,7 @@ def run_name(settings: Settings, given: Collection[str]) -> str:
     parts = [os.fsencode(stem)[:_MAX_STEM].decode(errors="ignore")]
     parts += ["cond"] * settings.cond + [f"subset{settings.subset}"] * ("subset" in given)
     parts += ["mirror"] * settings.mirror + [f"auto{settings.gpus}" if settings.cfg == "auto" else settings.cfg]
-    from_file = is_url(settings.resume) or Path(settings.resume).expanduser().exists()
+    source = settings.resume if settings.resume in NAMED_NETWORKS else "custom"
     if_given = {
         "gamma": f"gamma{_number(settings.gamma)}",
         "kimg": f"kimg{settings.kimg:.12g}",
@@ -31,17 +31,23 @@ def run_name(settings: Settings, given: Collection[str]) -> str:
         "p": f"p{_number(settings.p)}",
         "target": f"target{_number(settings.target)}",
         "augpipe": settings.augpipe,
-        "resume": f"resume{'custom' if from_file else settings.resume}" if settings.resumes else "noresume",
+        "resume": f"resume{source}" if settings.resumes else "noresume",
         "freezed": f"freezed{settings.freezed}",
     }
     parts += [part for flag, part in if_given.items() if flag in given]
+    return "-".join(parts + controller_names(settings, given))
+
+
+def controller_names(settings: Settings, given: Collection[str]) -> list[str]:
+    parts = []
     if settings.uses_bmc:
         parts.append(f"bmc{_number(settings.bmc_rho1)}-{_number(settings.bmc_rho2)}")
-        parts += [settings.bmc_form] * (settings.bmc_form != "paper")
+        parts += [settings.bmc_form] * (settings.bmc_limit is None)
+        parts += [f"limit{_number(settings.bmc_limit or 0)}"] * ("bmc_limit" in given)
     if settings.nf_lambda:
         parts.append(f"nf{_number(settings.nf_lambda)}")
         parts += [f"buffer{settings.nf_buffer}"] * ("nf_buffer" in given)
-    return "-".join(parts)
+    return parts
 
 
 def check_outdir(outdir: Path) -> None:

@@ -15,10 +15,13 @@ class Settings:
     kimg: float = 25000
     tick: float = 4
     snap: int = 50
-    metrics: tuple[str, ...] = ("fid50k_full",)
+    metrics: tuple[str, ...] | None = None  # None leaves the choice to the device
+    metric_samples: int | None = None
+    metric_weights: tuple[tuple[str, str], ...] = ()
     resume: str = "noresume"
     # Data
     data: str | None = None
+    resolution: int | None = None
     cond: bool = False
     subset: int | None = None
     mirror: bool = False
@@ -50,6 +53,7 @@ class Settings:
     bmc_rho1: float = 0.0
     bmc_rho2: float = 0.0
     bmc_form: str = "paper"
+    bmc_limit: float | None = 10.0
     nf_lambda: float = 0.0
     nf_buffer: int | None = None
     # Machine
@@ -158,7 +162,9 @@ def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings
     if settings.resumes:
         settings = replace(settings, ada_kimg=100, ema_rampup=None)
     if not settings.uses_bmc:
-        settings = replace(settings, bmc_form=preset.bmc_form)
+        settings = replace(settings, bmc_form=preset.bmc_form, bmc_limit=None)
+    elif settings.bmc_form != "paper" or ("bmc_form" in flags and "bmc_limit" not in flags):
+        settings = replace(settings, bmc_limit=None)  # the paper form, asked for by name, is exactly the paper's
     if settings.nf_lambda == 0:
         settings = replace(settings, nf_buffer=None)
     share = settings.batch_per_process
@@ -176,6 +182,8 @@ def _check_combinations(settings: Settings, flags: Mapping[str, Any]) -> None:
         raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
     if settings.batch % settings.gpus:
         raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
+    if "bmc_limit" in flags and settings.bmc_form != "paper":
+        raise InputError(f"--bmc-limit goes with --bmc-form=paper, not with the {settings.bmc_form} form.")
     if settings.aug == "fixed" and "p" not in flags:
         raise InputError("--aug=fixed needs --p.")
     for flag, modes in (("p", ["fixed"]), ("target", ["ada"]), ("augpipe", ["ada", "fixed"])):

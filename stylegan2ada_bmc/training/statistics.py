@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .processes import Processes
+from ..processes import Processes
 
 Summary = dict[str, dict[str, float]]  # name → num, mean, std
 

@@ -1,5 +1,9 @@
 """The state of training, and one iteration of it."""
 
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,13 +11,13 @@ from .. import pixels
 from ..augment import PIPELINES, AdaptiveProbability, AugmentPipe
 from ..loss import PathLengthPenalty
 from ..models import Arithmetic
+from ..processes import Processes
 from ..snapshots import load_snapshot
 from . import networks
 from .control import create_controllers
 from .optimizer import Optimizer
 from .phases import D_REG_INTERVAL, G_REG_INTERVAL, Objectives, Pass, Phase
 from .plan import Plan
-from .processes import Processes
 from .statistics import Statistics, Stopwatch
 from .streams import Streams, stream_seed
 
@@ -67,6 +71,26 @@ class Trainer:
         self.images_seen += self.settings.batch
         if self.ada and (iteration + 1) % self.ada.interval == 0:
             self.ada.move(self.augment.p, self.processes.average)
+
+    @contextlib.contextmanager
+    def measuring_shift(self) -> Iterator[None]:
+        """Logs the BMC paper's shifting difference: how far the block moves G's images of fixed latents."""
+        rng, count = np.random.default_rng(0), max(4, min(64, 2**18 // self.dataset.info.resolution**2))
+        inputs = (
+            rng.standard_normal((count, self.G.z_dim), np.float32),
+            self.dataset.label_rows(rng.integers(len(self.dataset), size=count)),
+        )
+        z, labels = (torch.from_numpy(array).to(self.processes.device) for array in inputs)
+
+        def images() -> Tensor:
+            # Float32, because half precision's rounding is as large as the shift.
+            drawn = self.G.eval()(z, labels, noise_mode="const", force_fp32=True)
+            self.G.train()
+            return drawn
+
+        before = images()
+        yield
+        self.statistics.add({"Progress/shifting_difference": (images() - before).square().mean((1, 2, 3)).sqrt()})
 
     def _run(self, phase: Phase, passes: list[Pass]) -> None:
         assert phase.objective is not None

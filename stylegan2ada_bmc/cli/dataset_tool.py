@@ -1,0 +1,47 @@
+"""dataset_tool.py's flags."""
+
+import os
+from pathlib import Path
+
+import click
+from click import Choice, IntRange
+
+from .common import Command, flag
+
+
+@click.command("dataset_tool", cls=Command)
+@flag("--source", str, "The pictures to convert.", metavar="PATH", required=True)
+@flag("--dest", click.Path(path_type=Path), "A .zip, or a new or empty folder.", required=True)
+@flag("--max-images", IntRange(1), "Take only the first so many.")
+@flag("--transform", Choice(["none", "center-crop", "center-crop-wide"]), "How to crop.", default="none")
+@flag("--width", IntRange(1), "The output's width, a power of two.")
+@flag("--height", IntRange(1), "The output's height.  [default: the width]")
+@flag("--resize-filter", Choice(["lanczos", "box"]), "Published FFHQ-256 results use box.", default="lanczos")
+@flag("--labels", Choice(["stored", "folders"]), "The source's own labels, or its folder names.", default="stored")
+@flag("--workers", IntRange(1, 256), "Processes that decode and resize.  [default: one per core, up to 16]")
+def dataset_tool(
+    source: str,
+    dest: Path,
+    max_images: int | None,
+    transform: str,
+    width: int | None,
+    height: int | None,
+    resize_filter: str,
+    labels: str,
+    workers: int | None,
+) -> None:
+    """Convert pictures to a data set that this tool and NVIDIA's both train on.
+
+    The source is a folder or zip of pictures, an LSUN LMDB folder, cifar-10-python.tar.gz,
+    train-images-idx3-ubyte.gz, ImageNet-32's batches (their folder or zip), or a name such as cifar10.
+
+    \b
+    python dataset_tool.py --source=photos --dest=photos.zip --transform=center-crop --width=256 --height=256
+    """
+    from ..data.catalogue import open_source
+    from ..data.convert import convert
+    from ..data.fit import Fit
+
+    fit = Fit(transform, width or height, height, resize_filter)
+    workers = workers or min(os.cpu_count() or 1, 16)
+    convert(open_source(source), dest.expanduser(), fit, max_images, labels == "folders", workers)

@@ -1,0 +1,41 @@
+"""A table of images whose styles come partly from a row's seed and partly from a column's."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from .. import pixels
+from ..errors import InputError
+from .sampler import Sampler
+
+log = logging.getLogger(__name__)
+
+
+def mix_styles(
+    sampler: Sampler, rows: Sequence[int], columns: Sequence[int], styles: Sequence[int] | None, outdir: Path
+) -> None:
+    available = sampler.G.num_ws
+    if available == 1:
+        raise InputError("This network has no styles to mix: it is not a StyleGAN2.")
+    taken = list(styles or range(min(7, available)))
+    if max(taken) >= available:
+        raise InputError(f"--styles has {max(taken)}, but this network's styles are 0 to {available - 1}.")
+    sampler.check_grid((len(rows) + 1) * (len(columns) + 1))
+    label = sampler.label()
+    ws = {seed: sampler.styles([seed], label) for seed in (*rows, *columns)}
+
+    def image(row: int, column: int) -> torch.Tensor:
+        mixed = ws[row].clone()
+        mixed[:, taken] = ws[column][:, taken]
+        (picture,) = sampler.render(mixed)
+        pixels.save_png(picture, outdir / f"{row}-{column}.png")
+        return picture
+
+    top = [image(column, column) for column in columns]
+    body = [image(row, column) for row in rows for column in (row, *columns)]
+    pixels.save_png(
+        pixels.tile(torch.stack([torch.zeros_like(top[0]), *top, *body]), len(columns) + 1), outdir / "grid.png"
+    )
+    log.info(f"Wrote grid.png and its images to {outdir}")

@@ -1,0 +1,69 @@
+"""The metrics of a run: which are computed, and what is done with their results."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data.dataset import Dataset, DatasetInfo
+from ..downloads import Download
+from ..errors import InputError
+from ..files import atomic_path
+from ..metrics.catalogue import headline, higher_is_better
+from ..metrics.evaluate import evaluate, report
+from ..metrics.request import Request, make_request, pending_download
+from ..processes import Processes
+from .settings import Settings
+
+log = logging.getLogger(__name__)
+
+BEST = "best"
+
+
+def plan_metrics(
+    settings: Settings, info: DatasetInfo, device: torch.device, postponed: list[Download] | None
+) -> dict[str, Request | None]:
+    """By the names asked for. A dry run passes a list for the downloads, and gets None for what needs one."""
+    default = ("fid50k_full" if device.type == "cuda" else "fd_resnet18",)
+    files, requests = dict(settings.metric_weights), dict[str, Request | None]()
+    for name in default if settings.metrics is None else settings.metrics:
+        if postponed is not None and (download := pending_download(name, files)):
+            postponed += [download] * (download not in postponed)
+            requests[name] = None
+            continue
+        try:
+            requests[name] = make_request(name, settings.metric_samples, files, device, info.count)
+        except InputError as error:
+            if settings.metrics is not None or files:
+                raise
+            log.warning(f"Training goes on without {name}. {error}")
+    return requests
+
+
+def measure(
+    request: Request, G: Any, dataset: Dataset, processes: Processes, workers: int, snapshot: Path, kimg: float
+) -> dict[str, float]:
+    """The results, or none if the evaluation fails: a week's run is worth more than one of its scores."""
+    try:
+        record = evaluate(request, G, dataset, processes, workers)
+        if processes.is_main:
+            report(record, snapshot.parent, snapshot.name, kimg)
+    except Exception as error:
+        if processes.is_main:
+            log.warning(f"Training goes on, but {request.name} could not be computed for {snapshot.name}: {error}.")
+        return {}
+    return record["results"]
+
+
+def point_at_best(run_dir: Path, metric: str) -> None:
+    """Make `best` a link to the snapshot with the best score of that metric."""
+    try:
+        records = map(json.loads, (run_dir / f"metric-{metric}.jsonl").read_text().splitlines())
+        scores = {record["snapshot_pkl"]: headline(record["results"])[1] for record in records}
+        present = [name for name in scores if (run_dir / name).exists()]
+        with atomic_path(run_dir / BEST) as link:
+            link.symlink_to((max if higher_is_better(metric) else min)(present, key=scores.__getitem__))
+    except OSError as error:
+        log.warning(f"The link to the best snapshot could not be made: {error}.")

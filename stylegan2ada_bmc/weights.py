@@ -1,0 +1,42 @@
+"""Pretrained weights: where they come from, and how a file of them is read without running it."""
+
+import os
+import pickle
+import warnings
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from .downloads import Download
+from .errors import InputError
+
+
+def from_hub(timm_name: str) -> Download:
+    """timm's weights for a model name with its tag, such as resnet18.a1_in1k."""
+    site = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    return Download(f"{site}/timm/{timm_name}/resolve/main/model.safetensors", f"weights/{timm_name}.safetensors")
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """A safetensors file, or a state dict that torch.save wrote."""
+    try:
+        with path.open("rb") as file:
+            is_safetensors = file.read(9)[8:] == b"{"
+        with warnings.catch_warnings(action="ignore"):
+            state = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+        if not (isinstance(state, dict) and all(isinstance(value, Tensor) for value in state.values())):
+            raise ValueError
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (
+        pickle.UnpicklingError,
+        safetensors.SafetensorError,
+        RuntimeError,
+        ValueError,
+        LookupError,
+        EOFError,
+    ) as error:
+        raise InputError(f"{path} is not a whole file of weights with nothing but tensors in it.") from error
+    return state

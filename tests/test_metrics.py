@@ -1,0 +1,254 @@
+"""The formulas against upstream's numbers, and the metrics end to end on real networks."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from golden import Golden, assert_near, needs_shared
+from helpers import TINY, command, last_snapshot, refusal, script, succeed, ticks, train, write_pictures
+from PIL import Image
+
+from stylegan2ada_bmc.files import cache_dir
+from stylegan2ada_bmc.metrics import detectors, features, formulas, lpips
+from stylegan2ada_bmc.metrics.request import make_request
+from stylegan2ada_bmc.snapshots import load_snapshot
+from stylegan2ada_bmc.training import measuring
+
+
+def moments_of(rows):
+    moments = formulas.Moments()
+    for batch in np.array_split(rows, 3):
+        moments.add(batch)
+    return moments.result()
+
+
+@needs_shared
+def test_formulas_match_upstream(monkeypatch):
+    monkeypatch.setattr(formulas, "_BLOCK", 64)
+    data = Golden("metrics")
+    real, fake = data.arrays["real"], data.arrays["gen"]
+    found = {
+        "real_mean": moments_of(real)[0],
+        "gen_cov": moments_of(fake)[1:],
+        "fid": formulas.frechet_distance(moments_of(real), moments_of(fake)),
+        "fid_singular": formulas.frechet_distance(moments_of(real[:20]), moments_of(fake[:16])),
+        "kid": formulas.squared_mmd(real[:200], fake),
+        "precision": formulas.coverage(real.astype(np.float16), fake.astype(np.float16)),
+        "recall": formulas.coverage(fake.astype(np.float16), real.astype(np.float16)),
+        **dict(zip(["is_mean", "is_std"], formulas.inception_score(data.arrays["probs"]), strict=True)),
+    }
+    for key, value in found.items():
+        assert_near(torch.tensor(value, dtype=torch.float64), data[key], 1e-5, key)
+
+
+def test_path_length_helpers():
+    assert formulas.trimmed_mean(np.array([-1e9, *range(199), 1e9])) == 99
+    halfway = formulas.slerp(torch.tensor([[2.0, 0]]), torch.tensor([[0, 5.0]]), torch.tensor([[1 / 3]]))
+    assert halfway[0].tolist() == pytest.approx([3**0.5 / 2, 0.5])
+
+
+def test_lpips_is_torch_fidelitys(pretrained, monkeypatch):
+    from torch_fidelity import sample_similarity_lpips as theirs
+
+    path = pretrained("vgg16.tv_in1k")
+    vgg = detectors.load_detector("vgg16", path).extractor.model
+    monkeypatch.setattr(theirs, "torchvision_load_pretrained_vgg16", lambda: vgg)
+    monkeypatch.setattr(theirs, "load_state_dict_from_url", lambda *_, **__: lpips.channel_weights())
+    a, b = torch.rand(2, 3, 3, 32, 32, generator=torch.Generator().manual_seed(0)) * 255
+    ours = detectors.load_detector("lpips", path)
+    distances = (ours(a / 127.5 - 1) - ours(b / 127.5 - 1)).square().sum(1)
+    assert_near(distances, theirs.SampleSimilarityLPIPS("lpips")(a, b), 1e-4)
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines() if line.startswith('{"results"')]
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return write_pictures(tmp_path_factory.mktemp("few") / "few", count=6)
+
+
+@pytest.fixture
+def measure(finished_run, tmp_path):
+    network = shutil.copy(last_snapshot(finished_run), tmp_path)
+    return lambda *flags: records(succeed("calc_metrics", f"--network={network}", "--device=cpu", *flags))
+
+
+@pytest.fixture(scope="module")
+def random_inception(tmp_path_factory):
+    """The real architecture with random weights, in a file of torch-fidelity's format."""
+    from torch_fidelity import feature_extractor_inceptionv3 as module
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "load_state_dict_from_url", lambda *_, **__: {})
+        patch.setattr(module.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        torch.manual_seed(0)
+        network = module.FeatureExtractorInceptionV3("inception", ["2048"])
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    path = tmp_path_factory.mktemp("weights") / "inception.pth"
+    torch.save(network.state_dict(), path)
+    return path
+
+
+def test_the_inception_metrics_and_the_names_that_they_earn(measure, few, random_inception, monkeypatch):
+    flags = f"--data={few}", "--metric-samples=10", f"--metric-weights=inception={random_inception}"
+    found = measure("--metrics=fid50k_full,kid50k,is50k", "--mirror=1", *flags)
+    assert [(list(record["results"]), record["num_samples"], record["num_reals"]) for record in found] == [
+        (["fd10n_full_other_weights"], 10, 6),
+        (["kid10n_other_weights"], 10, 10),
+        (["is10n_other_weights_mean", "is10n_other_weights_std"], 10, 0),
+    ]
+    assert all(np.isfinite(list(record["results"].values())).all() for record in found)
+
+    monkeypatch.setattr(detectors, "INCEPTION_2015_SHA256", found[0]["weights_sha256"])
+    for samples, name in ((None, "fid50k_full"), (5000, "fid5k_full")):
+        assert (
+            make_request("fid50k_full", samples, {"inception": random_inception}, torch.device("cpu"), 9).name == name
+        )
+
+
+def test_the_vgg_metrics_on_real_weights(measure, few, pretrained):
+    flags = f"--data={few}", "--metric-samples=10", f"--metric-weights=vgg16={pretrained('vgg16.tv_in1k')}"
+    coverage, *paths = measure("--metrics=pr50k3_full,ppl2_wend,ppl_zfull", *flags)
+    assert list(coverage["results"]) == ["pr10n3_full_precision", "pr10n3_full_recall"]
+    assert all(0 <= share <= 1 for share in coverage["results"].values())
+    assert all(0 < next(iter(record["results"].values())) < 1e6 for record in paths)
+
+
+def test_dinov2_on_real_weights(measure, few, pretrained):
+    weights = f"--metric-weights=dinov2={pretrained('vit_small_patch14_dinov2.lvd142m')}"
+    (record,) = measure("--metrics=fd_dinov2", f"--data={few}", "--metric-samples=10", weights)
+    assert record["results"]["fd_dinov2"] > 0
+
+
+def test_a_generators_own_images_score_better_than_other_pictures(measure, finished_run, tmp_path, resnet_flag):
+    for label in range(3):
+        seeds = f"--seeds={40 * label}-{40 * label + 39}"
+        succeed(
+            "generate",
+            f"--network={last_snapshot(finished_run)}",
+            seeds,
+            f"--class={label}",
+            f"--outdir={tmp_path}/own/{label}",
+        )
+    flags = "--metrics=fd_resnet18", "--metric-samples=128", resnet_flag
+    (own,), (other,) = measure(*flags, f"--data={tmp_path}/own"), measure(*flags)
+    assert own["results"]["fd_resnet18"] < other["results"]["fd_resnet18"] / 2
+
+
+def test_two_processes_give_one_processs_score(measure, tmp_path, resnet_flag):
+    data = write_pictures(tmp_path / "data", count=150)
+    flags = "--metrics=fd_resnet18", "--metric-samples=140", resnet_flag, f"--data={data}"
+    (alone,) = measure(*flags)
+    shutil.rmtree(cache_dir() / "features")
+    result = script(
+        "calc_metrics.py", f"--network={next(tmp_path.glob('network-*'))}", "--gpus=2", "--device=cpu", *flags
+    )
+    (shared,) = records(result.stdout)
+    assert shared["num_gpus"] == 2
+    assert shared["results"] == pytest.approx(alone["results"], rel=1e-6)
+
+
+def test_real_statistics_are_cached_by_content_and_limits(measure, tmp_path, resnet_flag, monkeypatch):
+    passes, reals = [], features.Features.reals
+    monkeypatch.setattr(features.Features, "reals", lambda self, items: passes.append(len(items)) or reals(self, items))
+    data = write_pictures(tmp_path / "data", count=47)
+
+    def score(path, samples=12):
+        return measure("--metrics=fd_resnet18", f"--metric-samples={samples}", resnet_flag, f"--data={path}")[0][
+            "results"
+        ]
+
+    first = score(data)
+    assert score(shutil.copytree(data, tmp_path / "moved")) == first
+    score(data, samples=10)
+    Image.new("RGB", (16, 16)).save(data / "005.png")
+    assert score(data) != first
+    assert passes == [47, 40, 47]
+
+
+def test_metrics_are_recorded_point_at_the_best_and_leave_training_alone(pictures, tmp_path, resnet_flag):
+    flags = "--tick=0.016", "--snap=1", "--glr=0.05", "--subset=9"
+    plain = train(pictures, tmp_path, *flags)
+    run = train(pictures, tmp_path, *flags, "--metrics=fd_resnet18", "--metric-samples=16", resnet_flag)
+    for role, network in load_snapshot(last_snapshot(plain)).networks.items():
+        torch.testing.assert_close(
+            load_snapshot(last_snapshot(run)).networks[role].tensors, network.tensors, rtol=0, atol=0
+        )
+    lines = records((run / "metric-fd_resnet18.jsonl").read_text())
+    assert {"results", "metric", "total_time", "total_time_str", "num_gpus", "snapshot_pkl", "timestamp"} <= lines[
+        0
+    ].keys()
+    assert [(line["kimg"], line["num_samples"], line["num_reals"]) for line in lines] == [
+        (k, 16, 24) for k in (0.008, 0.024, 0.04)
+    ]
+    best = min(lines, key=lambda line: line["results"]["fd_resnet18"])
+    assert str((run / "best").readlink()) == best["snapshot_pkl"]
+    succeed(
+        "calc_metrics",
+        f"--network={run}/best",
+        "--metrics=fd_resnet18",
+        "--metric-samples=16",
+        resnet_flag,
+        "--device=cpu",
+    )
+    again = records((run / "metric-fd_resnet18.jsonl").read_text())[-1]
+    assert (again["snapshot_pkl"], again["results"]) == (best["snapshot_pkl"], pytest.approx(best["results"]))
+
+
+@pytest.mark.parametrize(("metric", "best"), [("fid50k_full", "b"), ("is50k", "c")])
+def test_best_knows_which_way_is_better(tmp_path, metric, best):
+    lines = [
+        {"results": {metric: score}, "snapshot_pkl": name} for name, score in zip("abcd", (2, 1, 4, 3), strict=True)
+    ]
+    (tmp_path / f"metric-{metric}.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    for name in "abcd":
+        (tmp_path / name).write_text(name)
+        measuring.point_at_best(tmp_path, metric)
+    assert (tmp_path / "best").read_text() == best
+
+
+def test_missing_weights_stop_a_named_metric_but_not_the_default(pictures, tmp_path):
+    line = (
+        "train",
+        f"--data={pictures}",
+        f"--outdir={tmp_path}",
+        "--kimg=0.008",
+        *(flag for flag in TINY if "metrics" not in flag),
+    )
+    assert f"save it as {cache_dir()}/weights/weights-inception-2015-12-05-6726825d.pth" in refusal(
+        *line, "--metrics=fid50k_full"
+    )
+    assert "Would download https://github.com/toshas" in succeed(*line, "--metrics=fid50k_full,is50k", "-n")
+    assert list(tmp_path.iterdir()) == []
+    result = command(*line)
+    assert result.exit_code == 0
+    (warning,) = result.stderr.splitlines()
+    assert warning.startswith("Training goes on without fd_resnet18.")
+
+
+def test_a_failing_evaluation_does_not_end_the_run(pictures, tmp_path, resnet_flag, monkeypatch):
+    def out_of_memory(*_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(features.Features, "detect", out_of_memory)
+    run = train(pictures, tmp_path, "--metrics=fd_resnet18", "--metric-samples=11", resnet_flag)
+    assert len(ticks(run)) == 2
+    assert (run / "log.txt").read_text().count("fd_resnet18 could not be computed") == 2
+
+
+def test_a_weights_file_cannot_run_code_or_be_another_networks(pictures, tmp_path, resnet_flag):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    torch.save({"fc.weight": Trap()}, tmp_path / "trap.pth")
+    line = "train", f"--data={pictures}", *TINY, "--metrics=is50k", "-n"
+    assert "nothing but tensors" in refusal(*line, f"--metric-weights=inception={tmp_path}/trap.pth")
+    assert not (tmp_path / "sprung").exists()
+    assert "does not hold the weights of inception" in refusal(*line, resnet_flag.replace("=resnet18=", "=inception="))
