@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from stylegan2ada_bmc.controllers import Controller, DiscriminatorPass, Terms
 from stylegan2ada_bmc.data.dataset import DatasetInfo
+from stylegan2ada_bmc.loss import OBJECTIVES
 from stylegan2ada_bmc.processes import Processes
 from stylegan2ada_bmc.training.control import create_controllers
 from stylegan2ada_bmc.training.settings import resolve
@@ -52,32 +53,37 @@ class Controlled:
             phase = f"{phase[0]}main"
         if not phase.endswith("main"):
             return theirs(phase=phase, **arguments)
-        if phase == "Gmain" and self._last_phase != phase:
+        if phase != self._last_phase:
             self._first = 0
-            for controller in self.controllers:
+            for controller in self.controllers if phase == "Gmain" else ():
                 controller.begin_iteration()
+        first, self._first = self._first, self._first + len(arguments["gen_z"])
         self._last_phase, self._calls = phase, []
         theirs(phase=phase, **arguments)
         calls, self._calls = self._calls, None
-        terms = self._generator_terms(calls[0]) if phase == "Gmain" else self._discriminator_terms(calls[0], calls[-1])
+        terms = (
+            self._generator_terms(calls[0], first)
+            if phase == "Gmain"
+            else self._discriminator_terms(calls[0], calls[-1], first)
+        )
         self._report(terms)
         carried = [(call.logits * call.stand_in.grad).sum() for call in calls if call.stand_in.grad is not None]
         torch.stack([*carried, *(arguments["gain"] * term for term in terms.values())]).sum().backward()
 
-    def _generator_terms(self, fake: _Call) -> Terms:
-        first, self._first = self._first, self._first + len(fake.logits)
+    def _generator_terms(self, fake: _Call, first: int) -> Terms:
         return {
             name: term for one in self.controllers for name, term in one.generator_terms(fake.logits, first).items()
         }
 
-    def _discriminator_terms(self, fake: _Call, real: _Call) -> Terms:
+    def _discriminator_terms(self, fake: _Call, real: _Call, first: int) -> Terms:
         options = {name: value for name, value in fake.options.items() if name != "update_emas"}
 
         def score(images: Tensor, labels: Tensor) -> Tensor:
             return self.run_D(images, labels, **options)
 
         self._step_is_due = True
-        seen = DiscriminatorPass(real.logits, fake.logits, real.images, fake.images, real.labels, fake.labels, score)
+        samples = real.images, fake.images, real.labels, fake.labels
+        seen = DiscriminatorPass(real.logits, fake.logits, *samples, score, OBJECTIVES["logistic"].discriminator, first)
         return {name: term for one in self.controllers for name, term in one.discriminator_terms(seen).items()}
 
     def _after_step(self, *_: object) -> None:
@@ -99,5 +105,5 @@ def create(controllers: dict[str, Any], device: torch.device, **their_arguments:
     processes = Processes(device, torch.distributed.get_rank() if settings.gpus > 1 else 0, settings.gpus)
     base = pkgutil.resolve_name(controllers["base_class"])
     loss = type(f"Controlled{base.__name__}", (Controlled, base), {})(device=device, **their_arguments)
-    loss.attach(create_controllers(settings, info, processes))
+    loss.attach(create_controllers(settings, info.image_shape, info.label_dim, loss.D.parameters(), processes))
     return loss

@@ -1,22 +1,54 @@
-"""StyleGAN2's objective and penalties, one value per sample, all to be minimised.
+"""The objectives and penalties, one value per logit or sample, all to be minimised.
 
 `real` is D(x) and `fake` is D(G(z)): raw logits, after augmentation. The controllers' terms are in
 controllers/.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import relu, softplus
 
 
-def generator_loss(fake: Tensor) -> Tensor:
-    """−log σ(D(G(z)))"""
-    return softplus(-fake)
+class Objective(NamedTuple):
+    discriminator: Callable[[Tensor, Tensor], Tensor]
+    generator: Callable[[Tensor, Tensor], Tensor]
+    relativistic: bool = False  # whether G's loss reads the real logits
+    shift_invariant: bool = False  # whether adding a constant to D changes nothing
 
 
-def discriminator_loss(real: Tensor, fake: Tensor) -> Tensor:
-    """−log σ(D(x)) − log(1 − σ(D(G(z))))"""
-    return softplus(-real) + softplus(fake)
+# softplus(−t) is −log σ(t). Every game has its equilibrium at D = 0, which is where the controllers pull.
+OBJECTIVES = {
+    "logistic": Objective(
+        discriminator=lambda real, fake: softplus(-real) + softplus(fake),
+        generator=lambda real, fake: softplus(-fake),
+    ),
+    "minimax": Objective(
+        discriminator=lambda real, fake: softplus(-real) + softplus(fake),
+        generator=lambda real, fake: -softplus(fake),
+    ),
+    "wgan": Objective(
+        discriminator=lambda real, fake: fake - real,
+        generator=lambda real, fake: -fake,
+        shift_invariant=True,
+    ),
+    "hinge": Objective(
+        discriminator=lambda real, fake: relu(1 - real) + relu(1 + fake),
+        generator=lambda real, fake: -fake,
+    ),
+    "lsgan": Objective(
+        discriminator=lambda real, fake: ((real - 1) ** 2 + (fake + 1) ** 2) / 2,
+        generator=lambda real, fake: (fake - 1) ** 2 / 2,
+    ),
+    "relativistic": Objective(
+        discriminator=lambda real, fake: softplus(fake - real),
+        generator=lambda real, fake: softplus(real - fake),
+        relativistic=True,
+        shift_invariant=True,
+    ),
+}
 
 
 def gradient(outputs: Tensor, inputs: Tensor) -> Tensor:
@@ -24,9 +56,14 @@ def gradient(outputs: Tensor, inputs: Tensor) -> Tensor:
     return torch.autograd.grad(outputs.sum(), inputs, create_graph=True)[0]
 
 
-def r1_penalty(real: Tensor, x: Tensor) -> Tensor:
-    """‖∇ₓ D(x)‖²  (Mescheder et al., 2018). The loss is γ/2 times this."""
-    return gradient(real, x).square().flatten(1).sum(1)
+def squared_gradient(logits: Tensor, x: Tensor) -> Tensor:
+    """‖∇ₓ D(x)‖²: R1 on reals, R2 on fakes (Mescheder et al., 2018). D(x) is the mean of x's patch logits."""
+    return gradient(logits.mean(1), x).square().flatten(1).sum(1)
+
+
+def gradient_penalty(logits: Tensor, x: Tensor) -> Tensor:
+    """(‖∇ₓ D(x)‖ − 1)², for x between a real and a fake (Gulrajani et al., 2017)."""
+    return (gradient(logits.mean(1), x).flatten(1).norm(dim=1) - 1) ** 2
 
 
 def path_length(images: Tensor, w: Tensor, y: Tensor) -> Tensor:

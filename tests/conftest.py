@@ -110,3 +110,16 @@ def finished_run(pictures, tmp_path_factory, private_cache):
     """A conditional run with both controllers, five iterations long. Tests only read it."""
     flags = ["--cond=1", "--bmc-rho1=0.1", "--bmc-rho2=0.01", "--nf-lambda=0.2", "--tick=0.016", "--snap=1"]
     return train(pictures, tmp_path_factory.mktemp("runs"), *flags)
+
+
+@pytest.fixture(scope="session")
+def family_flags(pretrained):
+    """The flags that make any preset tiny."""
+
+    def flags(cfg):
+        common = [f"--cfg={cfg}", "--cmax=8", "--batch=4", "--workers=0", "--metrics=none", "--device=cpu"]
+        if cfg.startswith("projected"):
+            return [*common, f"--backbone={pretrained('efficientnet_b0.ra_in1k')}", "--backbone-size=128"]
+        return common
+
+    return flags

@@ -1,6 +1,7 @@
 """The controllers against their formulas, with values and gradients worked out by hand in NumPy."""
 
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -8,7 +9,14 @@ import torch
 from helpers import script
 from torch import nn
 
-from stylegan2ada_bmc.controllers import BMC_FORMS, BrownianMotion, DiscriminatorPass, NegativeFeedback
+from stylegan2ada_bmc.controllers import (
+    BMC_FORMS,
+    BrownianMotion,
+    Derivative,
+    DiscriminatorPass,
+    NegativeFeedback,
+    NegativeMomentum,
+)
 from stylegan2ada_bmc.controllers.negative_feedback import ReplayBuffer
 
 RHO1, RHO2, XI1, XI2 = 0.3, 0.07, -1.2, 0.8
@@ -217,3 +225,29 @@ def test_the_plain_pytorch_example_learns():
     result = script("examples/plain_gan.py")
     assert result.returncode == 0, result.stderr
     assert [float(word) for word in result.stdout.split()[-2:]] == pytest.approx([2, -1], abs=0.4)
+
+
+def test_pd_on_a_linear_critic():
+    """With D(x) = w·x and the WGAN loss, the term is d·w·(this batch's gap − the previous one's)."""
+    controller, w, rng, gaps = Derivative(5), leaf(np.array([1.0, -2.0])), np.random.default_rng(0), {}
+    for iteration, first in itertools.product(range(3), (0, 4)):
+        reals, fakes, labels = *torch.tensor(rng.normal(size=(2, 4, 2))), torch.empty(4, 0)
+        seen = DiscriminatorPass(
+            reals @ w, fakes @ w, reals, fakes, labels, labels, lambda x, c: x @ w, lambda a, b: b - a, first
+        )
+        terms, gap = controller.discriminator_terms(seen), (fakes - reals).mean(0)
+        assert bool(terms) == (iteration > 0)
+        if terms:
+            np.testing.assert_allclose(torch.autograd.grad(terms["Loss/D/pd"], w)[0], 5 * (gap - gaps[first]))
+        gaps[first] = gap
+
+
+def test_negative_momentum_follows_its_recurrence():
+    weight, history = nn.Parameter(torch.tensor([2.0, -1.0], dtype=torch.float64)), [np.array([2.0, -1.0])] * 2
+    controller = NegativeMomentum(0.3, 0.05, [weight])
+    for step in (0.5, -0.2, 0.1):
+        controller.begin_iteration()
+        weight.data += step
+        controller.after_discriminator_step(head())
+        history.append(history[-1] + step - 0.3 * (history[-1] - history[-2]) - 0.05 * history[-1])
+        np.testing.assert_allclose(weight.detach(), history[-1])

@@ -54,10 +54,10 @@ def test_outputs(name, channels_last, device):
         "img_mixed": G.synthesis(data["ws_mixed"].to(device), "const"),
         "logits_fake": D(image, c),
         "logits_real": logits_real,
-        "loss_G": loss.generator_loss(D(image, c)),
-        "loss_D": loss.discriminator_loss(logits_real, D(image, c)),
+        "loss_G": loss.OBJECTIVES["logistic"].generator(logits_real, D(image, c)),
+        "loss_D": loss.OBJECTIVES["logistic"].discriminator(logits_real, D(image, c)),
         "r1_grad": loss.gradient(logits_real, real),
-        "r1_penalty": loss.r1_penalty(logits_real, real),
+        "r1_penalty": loss.squared_gradient(logits_real, real),
         "pl_lengths": loss.path_length(G.synthesis(half, "const"), half, data["pl_noise"].to(device)),
     }
     G.train().mapping(z, c)

@@ -69,7 +69,7 @@ def test_with_controllers_the_gradients_are_ours(their_gradients, network, pictu
     expected = []
     for optimizer in trainer.optimizers.values():
         parameters = sorted(optimizer.network.named_parameters())
-        optimizer.update = lambda parameters=parameters: expected.append(
+        optimizer.rule.step = lambda parameters=parameters: expected.append(
             torch.cat([p.grad.flatten() for _, p in parameters])
         )
     for _ in range(2):

@@ -23,7 +23,8 @@ def make(pictures):
             "cbase": 64,
             "cmax": 8,
             "batch": 8,
-            "latent_dim": 8,
+            "z_dim": 8,
+            "w_dim": 8,
             "device": "cpu",
             "metrics": (),
         }
@@ -50,7 +51,7 @@ def weights(network):
 def test_lazy_penalties_step_every_parameter_on_their_schedule(make, flags, G_steps, D_steps):
     trainer = iterate(make(glr=0.01, dlr=0.02, aug="noaug", **flags), 17)
     for name, steps, rate, share in (("G", G_steps, 0.01, 4 / 5), ("D", D_steps, 0.02, 16 / 17)):
-        adam = trainer.optimizers[name].adam
+        adam = trainer.optimizers[name].rule
         assert [state["step"].item() for state in adam.state.values()] == [steps] * len(adam.param_groups[0]["params"])
         assert adam.defaults["lr"] == pytest.approx(rate * share)
         assert adam.defaults["betas"] == pytest.approx((0, 0.99**share))
@@ -69,7 +70,7 @@ def test_accumulated_passes_are_averaged(make):
 def test_gradients_that_are_not_finite_are_replaced(make):
     optimizer = make().optimizers["D"]
     optimizer.gradient[:4] = torch.tensor([np.nan, np.inf, -np.inf, 3e5])
-    optimizer.step()
+    optimizer.step(0)
     assert optimizer.gradient[:4].tolist() == [0, 1e5, -1e5, 3e5]
     assert weights(optimizer.network).isfinite().all()
 
@@ -97,7 +98,7 @@ def test_style_mixing_switches_at_one_shared_row(make):
     objectives, cutoffs = make().objectives, Counter()
     objectives.G.synthesis.forward = lambda ws, rng: None
     for _ in range(1000):
-        ws = objectives.generate(3)[2]
+        ws = objectives.generate(torch.empty(3, 0))[1]
         (changes,) = {tuple(row.nonzero().flatten().tolist()) for row in (ws[:, 1:] != ws[:, :-1]).any(2)}
         cutoffs[changes] += 1
     assert cutoffs.pop(()) == pytest.approx(100, abs=30)

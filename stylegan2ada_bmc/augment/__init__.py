@@ -1,7 +1,8 @@
 """Adaptive discriminator augmentation (Karras et al., 2020)."""
 
 from .adaptive import AdaptiveProbability
+from .diffaugment import DiffAugment
 from .draws import PIPELINES, draw
 from .pipe import AugmentPipe, apply
 
-__all__ = ["PIPELINES", "AdaptiveProbability", "AugmentPipe", "apply", "draw"]
+__all__ = ["PIPELINES", "AdaptiveProbability", "AugmentPipe", "DiffAugment", "apply", "draw"]

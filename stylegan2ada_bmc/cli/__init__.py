@@ -6,6 +6,7 @@ from .calc_metrics import calc_metrics
 from .common import CONTEXT
 from .dataset_tool import dataset_tool
 from .export import export, legacy
+from .lab import lab
 from .sampling import generate, projector, style_mixing
 from .train import train
 
@@ -17,7 +18,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, generate, style_mixing, projector, calc_metrics, dataset_tool, export, legacy],
+    commands=[train, generate, style_mixing, projector, calc_metrics, dataset_tool, export, legacy, lab],
     context_settings=CONTEXT,
 )
 @click.version_option(package_name="stylegan2ada-bmc")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 from click import Choice, IntRange
 
-from ..training.settings import PRESETS
+from ..training.settings import LOSSES, PRESETS
 from .common import MAX_SEED, Command, Real, Side, flag, given, machine_flags, metric_flags, options
 
 AUGMENT_PIPES = ("blit", "geom", "color", "filter", "noise", "cutout", "bg", "bgc", "bgcf", "bgcfn", "bgcfnc")
@@ -14,14 +14,25 @@ _COUNT, _WEIGHT, _SHARE = IntRange(1, 2**20), Real(0, 1e6), Real(0, 1)
 _KIMG, _RATE = Real(0, 1e9, min_open=True), Real(0, 1e3, min_open=True)
 
 
-controller_flags = options(
-    flag("--bmc-rho1", _WEIGHT, "BMC's linear gain. The paper recommends 0.1.  [default: 0]"),
-    flag("--bmc-rho2", _WEIGHT, "BMC's cubic gain. The paper recommends 0.01.  [default: 0]"),
-    flag("--bmc-form", Choice(BMC_FORMS), "How BMC's noise enters training.  [default: paper]"),
-    flag("--bmc-limit", _RATE, "The paper form skips logits beyond this.  [default: 10; none if --bmc-form is given]"),
-    flag("--nf-lambda", _WEIGHT, "Negative feedback's gain: the paper's NF-GAN(5) is 10.  [default: 0]"),
-    flag("--nf-buffer", _COUNT, "Batches in each of NF's buffers.  [default: 100, or what fits in 4 GiB]"),
-)
+CONTROLLER_FLAGS = {
+    "bmc_rho1": flag("--bmc-rho1", _WEIGHT, "BMC's linear gain. The paper recommends 0.1.  [default: 0]"),
+    "bmc_rho2": flag("--bmc-rho2", _WEIGHT, "BMC's cubic gain. The paper recommends 0.01.  [default: 0]"),
+    "bmc_form": flag("--bmc-form", Choice(BMC_FORMS), "How BMC's noise enters.  [default: paper; state under wgan]"),
+    "bmc_limit": flag(
+        "--bmc-limit", _RATE, "The paper form skips logits beyond this.  [default: 10; none if --bmc-form is given]"
+    ),
+    "nf_lambda": flag("--nf-lambda", _WEIGHT, "Negative feedback's gain: the paper's NF-GAN(5) is 10.  [default: 0]"),
+    "nf_buffer": flag("--nf-buffer", _COUNT, "Batches in each of NF's buffers.  [default: 100, or what fits in 4 GiB]"),
+    "pd_gain": flag("--pd-gain", _WEIGHT, "The PD controller's derivative gain, d.  [default: 0]"),
+    "negative_momentum": flag("--negative-momentum", _SHARE, "The share of D's last step to take back.  [default: 0]"),
+    "weight_decay": flag("--weight-decay", _SHARE, "The share of D's weights to take away each step.  [default: 0]"),
+}
+PENALTY_FLAGS = {
+    "gamma": flag("--gamma", _WEIGHT, "The weight of R1, the gradient penalty on real images."),
+    "r2_gamma": flag("--r2-gamma", _WEIGHT, "The weight of R2, the same on generated ones.  [default: 0]"),
+    "gp_lambda": flag("--gp-lambda", _WEIGHT, "The weight of WGAN-GP's penalty, usually 10.  [default: 0]"),
+}
+controller_flags = options(*CONTROLLER_FLAGS.values())
 
 training_flags = options(
     flag("--cfg", Choice(list(PRESETS)), "The preset that the other flags override.  [default: auto]"),
@@ -40,12 +51,21 @@ training_flags = options(
     flag("--kimg", _KIMG, "Thousands of real images to train on."),
     flag("--batch", _COUNT, "Images per iteration, over all processes."),
     flag("--batch-gpu", _COUNT, "Images per pass through the networks. Lower it to save memory."),
-    flag("--gamma", _WEIGHT, "The weight of the R1 penalty."),
+    flag("--loss", Choice(LOSSES), "The objective."),
+    *PENALTY_FLAGS.values(),
+    flag("--d-steps", IntRange(1, 1000), "D's steps, each on a new batch, for each of G's."),
     flag("--glr", _RATE, "G's learning rate."),
     flag("--dlr", _RATE, "D's learning rate."),
+    flag("--lr-drop-kimg", _KIMG, "Divide both rates by 10 each time so many kimg have passed."),
     flag("--cbase", IntRange(1, 2**24), "Channels at resolution r are cbase / r, up to cmax."),
     flag("--cmax", _COUNT, "The most channels in any layer."),
-    flag("--aug", Choice(["ada", "noaug", "fixed"]), "Whether p adapts, is zero, or is --p.  [default: ada]"),
+    flag("--backbone", str, "ProjectedGAN's features: a timm name, a file, or NAME=FILE.", metavar="NAME"),
+    flag(
+        "--backbone-size", IntRange(128, 1024), "Smaller images are enlarged to this for the backbone.  [default: 224]"
+    ),
+    flag(
+        "--aug", Choice(["ada", "noaug", "fixed", "diffaugment"]), "ADA's p adapts, is zero or is --p; or DiffAugment."
+    ),
     flag("--p", _SHARE, "The probability of each augmentation, with --aug=fixed."),
     flag("--target", _SHARE, "The mean sign of D(real) that ADA steers to.  [default: 0.6]"),
     flag("--augpipe", Choice(AUGMENT_PIPES), "Which augmentations to use.  [default: bgc]"),

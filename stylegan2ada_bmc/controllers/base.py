@@ -21,6 +21,8 @@ class DiscriminatorPass:
     real_labels: Any = None
     fake_labels: Any = None
     score: Any = None  # a function from other samples and their labels to D's logits
+    loss: Any = None  # a function from real and fake logits to D's loss
+    first: int = 0  # where the pass starts in the batch
 
 
 class Controller(nn.Module):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from . import dcgan, fastgan, projected, resnet, sngan
 from .config import Arithmetic, DiscriminatorConfig, GeneratorConfig, MappingConfig
 from .discriminator import Discriminator
 from .generator import Generator
@@ -10,6 +11,14 @@ from .generator import Generator
 NETWORK_KINDS: dict[str, tuple[type, type]] = {
     "stylegan2-generator": (GeneratorConfig, Generator),
     "stylegan2-discriminator": (DiscriminatorConfig, Discriminator),
+    "projected-discriminator": (projected.ProjectedConfig, projected.ProjectedDiscriminator),
+    "fastgan-generator": (fastgan.FastganConfig, fastgan.FastganGenerator),
+    "dcgan-generator": (dcgan.DcganGeneratorConfig, dcgan.DcganGenerator),
+    "dcgan-discriminator": (dcgan.DcganDiscriminatorConfig, dcgan.DcganDiscriminator),
+    "resnet-generator": (resnet.ResnetGeneratorConfig, resnet.ResnetGenerator),
+    "resnet-discriminator": (resnet.ResnetDiscriminatorConfig, resnet.ResnetDiscriminator),
+    "sngan-generator": (sngan.SnganGeneratorConfig, sngan.SnganGenerator),
+    "sngan-discriminator": (sngan.SnganDiscriminatorConfig, sngan.SnganDiscriminator),
 }
 
 

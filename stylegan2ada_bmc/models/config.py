@@ -11,7 +11,7 @@ MAX_RESOLUTION = 2**14
 MAX_MAPPING_LAYERS = 256
 
 
-def _require(condition: bool, complaint: str) -> None:
+def require(condition: bool, complaint: str) -> None:
     if not condition:
         raise ValueError(complaint)
 
@@ -25,8 +25,8 @@ class MappingConfig:
     lr_multiplier: float = 0.01
 
     def __post_init__(self) -> None:
-        _require(0 <= self.num_layers <= MAX_MAPPING_LAYERS, f"a mapping has at most {MAX_MAPPING_LAYERS} layers")
-        _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
+        require(0 <= self.num_layers <= MAX_MAPPING_LAYERS, f"a mapping has at most {MAX_MAPPING_LAYERS} layers")
+        require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +45,13 @@ class NetworkConfig:
 
     def __post_init__(self) -> None:
         size = self.img_resolution
-        _require(
+        require(
             4 <= size <= MAX_RESOLUTION and size & (size - 1) == 0,
             f"the resolution must be a power of two from 4 to {MAX_RESOLUTION}, not {size}",
         )
-        _require(self.architecture in ARCHITECTURES, f"unknown architecture {self.architecture!r}")
-        _require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
-        _require(self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels")
+        require(self.architecture in ARCHITECTURES, f"unknown architecture {self.architecture!r}")
+        require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
+        require(self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels")
 
     @property
     def resolutions(self) -> list[int]:

@@ -18,6 +18,14 @@ NOISE_MODES = ("const", "random", "none")
 NoiseSource = Callable[[Tensor], Tensor | None]
 
 
+def noise_source(mode: str, ws: Tensor, rng: torch.Generator | None) -> NoiseSource:
+    if mode not in NOISE_MODES:
+        raise ValueError(f"noise_mode must be one of {', '.join(NOISE_MODES)}")
+    if mode == "random":
+        return lambda stored: torch.randn(ws.shape[0], 1, *stored.shape, generator=rng, device=ws.device)
+    return lambda stored: stored if mode == "const" else None
+
+
 class StyledConv(Resampler):
     noise_const: Tensor
 
@@ -106,14 +114,7 @@ class Synthesis(nn.Module):
         """Scripts written for NVIDIA's networks pass the last two, which do not change the images."""
         if ws.shape[1:] != (self.num_ws, self.config.w_dim):
             raise ValueError(f"this network needs ws of shape [N, {self.num_ws}, {self.config.w_dim}]")
-        if noise_mode not in NOISE_MODES:
-            raise ValueError(f"noise_mode must be one of {', '.join(NOISE_MODES)}")
-
-        def noise(stored: Tensor) -> Tensor | None:
-            if noise_mode == "random":
-                return torch.randn(ws.shape[0], 1, *stored.shape, generator=rng, device=ws.device)
-            return stored if noise_mode == "const" else None
-
+        noise = noise_source(noise_mode, ws, rng)
         x, image, rows = self.b4.const.expand(ws.shape[0], -1, -1, -1), None, ws.float().unbind(1)
         for resolution in self.config.resolutions:
             x = self.arithmetic.prepare(x, self.config.allows_half(resolution) and not force_fp32)

@@ -29,16 +29,16 @@ class Mapping(nn.Module):
     def project(self, z: Tensor | None, c: Tensor | None) -> Tensor:
         parts = []
         if self.z_dim:
-            parts.append(_checked(z, self.z_dim, "latents"))
+            parts.append(checked(z, self.z_dim, "latents"))
         if self.c_dim:
-            parts.append(self.embed(_checked(c, self.c_dim, "labels")))
+            parts.append(self.embed(checked(c, self.c_dim, "labels")))
         x = torch.cat([_unit_mean_square(part) for part in parts], 1)
         for index in range(self.num_layers):
             x = getattr(self, f"fc{index}")(x)
         return x
 
 
-def _checked(rows: Tensor | None, width: int, what: str) -> Tensor:
+def checked(rows: Tensor | None, width: int, what: str) -> Tensor:
     if rows is None or rows.shape[1:] != (width,):
         raise ValueError(f"this network needs {what} of shape [N, {width}]")
     return rows.float()

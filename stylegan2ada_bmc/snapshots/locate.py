@@ -6,7 +6,6 @@ from typing import IO
 from .. import safe_pickle
 from ..downloads import Download, is_url
 from ..errors import InputError
-from ..models import DiscriminatorConfig
 from .native import read_snapshot
 from .pickles import read_pickle
 from .snapshot import Snapshot, summarise
@@ -61,7 +60,7 @@ def read_any_snapshot(file: IO[bytes], location: str) -> Snapshot:
             snapshot = read_pickle(file)
         else:
             raise ValueError("it is neither a pickle nor a safetensors file")
-        if "G_ema" not in snapshot.networks or isinstance(snapshot.networks["G_ema"].config, DiscriminatorConfig):
+        if "G_ema" not in snapshot.networks or not hasattr(snapshot.networks["G_ema"].config, "z_dim"):
             raise ValueError("it has no G_ema")
         for role, network in snapshot.networks.items():
             if misfits := network.misfits(network.config):

@@ -15,6 +15,8 @@ _MEANINGS = {
     "img_channels": "number of colour channels",
     "mapping.num_layers": "number of mapping layers",
     "architecture": "architecture",
+    "backbone": "backbone",
+    "output_gain_rate": "output gain's rate",
     "activation": "activation",
     "resample_filter": "resampling filter",
     "mapping.activation": "mapping activation",

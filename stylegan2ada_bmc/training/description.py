@@ -4,10 +4,11 @@ import dataclasses
 from typing import Any
 
 from ..augment import PIPELINES
+from ..models import DiscriminatorConfig, GeneratorConfig
 from ..models.discriminator import group_size
-from .control import PAPER_BUFFER_BATCHES, buffer_bytes
+from ..snapshots.upstream_arguments import arguments_for
+from .control import PAPER_BUFFER_BATCHES, buffer_bytes, describe_controllers
 from .networks import count_parameters
-from .optimizer import BETAS, EPSILON
 from .plan import Plan
 
 OPTIONS_VERSION = 1
@@ -15,8 +16,7 @@ OPTIONS_VERSION = 1
 
 def options(plan: Plan) -> dict[str, Any]:
     """Upstream's keys, except `run_dir`, and ours under `settings`."""
-    s, (G, D) = plan.settings, plan.configs
-    sizes = {name: getattr(G, name) for name in ("channel_base", "channel_max", "num_fp16_res", "conv_clamp")}
+    s = plan.settings
     document = {
         "version": OPTIONS_VERSION,
         "num_gpus": s.gpus,
@@ -37,21 +37,10 @@ def options(plan: Plan) -> dict[str, Any]:
             "num_workers": s.workers,
             "prefetch_factor": 2,
         },
-        "G_kwargs": {
-            "z_dim": G.z_dim,
-            "w_dim": G.w_dim,
-            "mapping_kwargs": {"num_layers": s.mapping_layers},
-            "synthesis_kwargs": sizes,
-        },
-        "D_kwargs": {
-            "architecture": D.architecture,
-            "block_kwargs": {"freeze_layers": s.freezed},
-            "mapping_kwargs": {},
-            "epilogue_kwargs": {"mbstd_group_size": s.mbstd},
-            **sizes,
-        },
-        "G_opt_kwargs": {"lr": s.glr, "betas": list(BETAS), "eps": EPSILON},
-        "D_opt_kwargs": {"lr": s.dlr, "betas": list(BETAS), "eps": EPSILON},
+        "G_kwargs": _network_arguments(plan.configs.G),
+        "D_kwargs": _network_arguments(plan.configs.D),
+        "G_opt_kwargs": {"lr": s.glr, "betas": list(s.betas), "eps": s.eps},
+        "D_opt_kwargs": {"lr": s.dlr, "betas": list(s.betas), "eps": s.eps},
         "loss_kwargs": {"r1_gamma": s.gamma, "pl_weight": s.pl_weight, "style_mixing_prob": s.style_mixing},
         "total_kimg": s.kimg,
         "batch_size": s.batch,
@@ -62,7 +51,7 @@ def options(plan: Plan) -> dict[str, Any]:
     if_set = {
         "ada_target": (s.aug == "ada", s.target),
         "augment_p": (s.aug == "fixed", s.p),
-        "augment_kwargs": (s.aug != "noaug", dict.fromkeys(PIPELINES[s.augpipe], 1)),
+        "augment_kwargs": (s.aug in ("ada", "fixed"), dict.fromkeys(PIPELINES[s.augpipe], 1)),
         "resume_pkl": (s.resumes, s.resume),
         "ada_kimg": (s.resumes, s.ada_kimg),
         "cudnn_benchmark": (s.nobench, False),
@@ -83,17 +72,22 @@ def summary(plan: Plan) -> list[str]:
     augmentation = {
         "ada": f"{s.augpipe}, adaptive with target {s.target:g}",
         "fixed": f"{s.augpipe}, p = {s.p:g}",
+        "diffaugment": "DiffAugment",
         "noaug": "none",
     }
+    penalties = {"R1": s.gamma, "R2": s.r2_gamma, "gradient penalty": s.gp_lambda, "path length": s.pl_weight}
     passes = s.batch_per_process // s.batch_gpu
     rows = {
         "Data": data,
-        "Networks": "G has {:,} parameters, D has {:,}".format(*map(count_parameters, plan.configs)),
-        "Training": f"{s.kimg:g} kimg, learning rates {s.glr:g} (G) and {s.dlr:g} (D), R1 gamma {s.gamma:g}",
-        "Batch": f"{s.batch} = {s.gpus} process(es) x {passes} pass(es) x {s.batch_gpu}, "
-        f"minibatch-std groups of {group_size(s.batch_gpu, s.mbstd)}",
+        "Networks": "G has {:,} parameters, D has {:,}".format(*map(count_parameters, plan.configs))
+        + (f", on {plan.configs.D.backbone}" if s.backbone else ""),
+        "Training": f"{s.kimg:g} kimg, {s.optimizer} at {s.glr:g} (G) and {s.dlr:g} (D)"
+        + f", {s.d_steps} D steps per G step" * (s.d_steps > 1),
+        "Objective": ", ".join([s.loss, *(f"{name} {weight:g}" for name, weight in penalties.items() if weight)]),
+        "Batch": f"{s.batch} = {s.gpus} process(es) x {passes} pass(es) x {s.batch_gpu}"
+        + f", minibatch-std groups of {group_size(s.batch_gpu, s.mbstd)}" * (s.family == "stylegan2"),
         "Augmentation": augmentation[s.aug],
-        "Controllers": "; ".join(_controllers(plan)) or "none",
+        "Controllers": _controllers(plan),
         "Device": f"{plan.device}, {plan.backend} ops",
     }
     counts = {request.name: f"{request.name} on {request.samples} samples" for request in plan.requests}
@@ -101,15 +95,16 @@ def summary(plan: Plan) -> list[str]:
     return [f"{label + ':':<15}{text}" for label, text in rows.items()]
 
 
-def _controllers(plan: Plan) -> list[str]:
-    s, described = plan.settings, []
-    if s.uses_bmc:
-        reach = f" for logits within {s.bmc_limit:g}" if s.bmc_limit else " with no limit" * (s.bmc_form == "paper")
-        described.append(f"BMC in the {s.bmc_form} form{reach}, rho1 {s.bmc_rho1:g}, rho2 {s.bmc_rho2:g}")
-    if s.nf_buffer:
-        paper = f" (the paper has {PAPER_BUFFER_BATCHES})" * (s.nf_buffer != PAPER_BUFFER_BATCHES)
-        mebibytes = buffer_bytes(s, plan.info, s.nf_buffer) / 2**20
-        described.append(
-            f"NF, lambda {s.nf_lambda:g}, {s.nf_buffer} batches{paper} in {mebibytes:,.0f} MiB per process"
-        )
-    return described
+def _controllers(plan: Plan) -> str:
+    s, text = plan.settings, "; ".join(describe_controllers(plan.settings)) or "none"
+    if not s.nf_buffer:
+        return text
+    paper = f" (the paper has {PAPER_BUFFER_BATCHES})" * (s.nf_buffer != PAPER_BUFFER_BATCHES)
+    mebibytes = buffer_bytes(s, plan.info, s.nf_buffer) / 2**20
+    return f"{text}, {s.nf_buffer} batches{paper} in {mebibytes:,.0f} MiB per process"
+
+
+def _network_arguments(config: Any) -> dict[str, Any]:
+    if isinstance(config, GeneratorConfig | DiscriminatorConfig):
+        return arguments_for(config, "stylegan2-ada-pytorch")
+    return dataclasses.asdict(config)

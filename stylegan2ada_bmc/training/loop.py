@@ -62,7 +62,7 @@ class Loop:
                 tick_started, before = time.monotonic(), trainer.images_seen
                 goal = min(before + settings.tick_images, total) if tick else 1
                 while trainer.images_seen < goal:
-                    ends_tick = trainer.images_seen + settings.batch >= goal
+                    ends_tick = trainer.is_last_generator_step_before(goal)
                     with trainer.measuring_shift() if ends_tick else contextlib.nullcontext():
                         trainer.iterate(*next(batches))
                     bar.update(settings.batch)

@@ -1,46 +1,29 @@
 """The networks that a run's settings describe, and the weights that they start from."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from ..data.dataset import DatasetInfo
 from ..devices import total_memory
 from ..errors import InputError
-from ..models import Arithmetic, DiscriminatorConfig, GeneratorConfig, MappingConfig, build_network
+from ..models import Arithmetic, build_network
 from ..snapshots import Snapshot, transfer
+from .backbone import find_backbone
+from .families import FAMILIES, Configs
 from .settings import Settings
+from .streams import stream_seed
 
 _COPIES_WHILE_TRAINING = 4  # the weights, their gradient and Adam's two moments
-
-
-class Configs(NamedTuple):
-    G: Any
-    D: Any
 
 
 def configure(settings: Settings, info: DatasetInfo, device: torch.device) -> Configs:
     if settings.cbase < info.resolution:
         raise InputError(f"--cbase={settings.cbase} leaves no channels at {info.resolution} pixels.")
-    shared: dict[str, Any] = {
-        "img_resolution": info.resolution,
-        "img_channels": info.channels,
-        "c_dim": info.label_dim,
-        "channel_base": settings.cbase,
-        "channel_max": settings.cmax,
-        "num_fp16_res": 0 if settings.fp32 else 4,
-        "conv_clamp": None if settings.fp32 else 256,
-    }
-    latent, mapping = settings.latent_dim, MappingConfig(num_layers=settings.mapping_layers)
-    configs = Configs(
-        GeneratorConfig(z_dim=latent, w_dim=latent, mapping=mapping, **shared),
-        DiscriminatorConfig(
-            architecture=settings.d_architecture,
-            mbstd_group_size=settings.mbstd,
-            freeze_layers=settings.freezed,
-            **shared,
-        ),
-    )
+    try:
+        configs = FAMILIES[settings.family](settings, info)
+    except ValueError as error:
+        raise InputError(f"--cfg={settings.cfg} cannot be used: {error}.") from error
     needed = _COPIES_WHILE_TRAINING * torch.float32.itemsize * sum(map(count_parameters, configs))
     if needed > total_memory(device):
         raise InputError(
@@ -77,14 +60,16 @@ def fresh_label_layers(snapshot: Snapshot, configs: Configs) -> list[str]:
         ]
 
 
-def create(configs: Configs, arithmetic: Arithmetic, seed: int, start: Snapshot | None) -> list[Any]:
+def create(settings: Settings, configs: Configs, device: torch.device, start: Snapshot | None) -> list[Any]:
     """G, D and G_ema. They are drawn on the CPU, so a seed gives the same weights on every device."""
-    created = []
+    created, seed = [], stream_seed(settings.seed, "weights")
     for role, config in _by_role(configs).items():
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed + (role == "D"))
-            network = build_network(config, arithmetic)
+            network = build_network(config, Arithmetic(channels_last=settings.nhwc))
         if start:
             transfer.copy_weights(start.networks[role], network)
-        created.append(network.requires_grad_(False).train(role != "G_ema"))
+        if role == "D" and settings.backbone:
+            network.attach(find_backbone(settings.backbone).load().to(device))
+        created.append(network.requires_grad_(False).train(role != "G_ema").to(device))
     return created

@@ -4,14 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from ..processes import Processes
+from .settings import Settings
 
-BETAS, EPSILON = (0.0, 0.99), 1e-8
 _GRADIENT_LIMIT = 1e5
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, rate: float, lazy_interval: int, processes: Processes) -> None:
-        self.network, self.processes = network, processes
+    def __init__(
+        self, network: nn.Module, settings: Settings, rate: float, lazy_interval: int, processes: Processes
+    ) -> None:
+        self.network, self.settings, self.processes = network, settings, processes
         self.parameters: list[Tensor] = list(network.parameters())
         sizes = [parameter.numel() for parameter in self.parameters]
         # A parameter that a phase does not reach keeps a zero gradient, so its Adam state advances, as upstream's.
@@ -19,10 +21,13 @@ class Optimizer:
         for parameter, part in zip(self.parameters, self.gradient.split(sizes), strict=True):
             parameter.grad = part.view_as(parameter)
         # k + 1 steps now do the work of k. Upstream corrects for that even if the penalty's weight is zero.
-        share = lazy_interval / (lazy_interval + 1)
-        betas = BETAS[0] ** share, BETAS[1] ** share
-        self.adam = torch.optim.Adam(self.parameters, rate * share, betas, EPSILON, fused=True)
-        self.update = self.adam.step
+        share = lazy_interval / (lazy_interval + 1) if lazy_interval > 1 else 1
+        self.rate, betas = rate * share, (settings.betas[0] ** share, settings.betas[1] ** share)
+        self.rule: torch.optim.Optimizer
+        if settings.optimizer == "rmsprop":
+            self.rule = torch.optim.RMSprop(self.parameters, self.rate, betas[1], settings.eps)
+        else:
+            self.rule = torch.optim.Adam(self.parameters, self.rate, betas, settings.eps, fused=True)
 
     def begin(self) -> None:
         self.gradient.zero_()
@@ -31,7 +36,9 @@ class Optimizer:
     def accumulate(self, loss: Tensor) -> None:
         loss.backward(inputs=self.parameters)
 
-    def step(self) -> None:
+    def step(self, images_seen: int) -> None:
         self.network.requires_grad_(False)
         self.processes.average(self.gradient).nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
-        self.update()
+        if self.settings.lr_drop_kimg:
+            self.rule.param_groups[0]["lr"] = self.rate * 0.1 ** (images_seen // (1000 * self.settings.lr_drop_kimg))
+        self.rule.step()

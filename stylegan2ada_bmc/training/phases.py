@@ -14,8 +14,6 @@ from ..controllers import Controller, DiscriminatorPass, Terms
 from .settings import Settings
 from .streams import Streams
 
-G_REG_INTERVAL, D_REG_INTERVAL = 4, 16
-
 
 class Pass(NamedTuple):
     """The part of a process's batch that goes through the networks at once."""
@@ -33,7 +31,13 @@ class Phase(NamedTuple):
     name: str
     network: str  # the one that it trains
     interval: int
-    objective: Callable[[Pass], Outcome] | None  # None if its weight is zero
+    objective: Callable[[Pass], Outcome] | None  # None if it has nothing to do
+
+
+class _Scored(NamedTuple):
+    images: Tensor
+    labels: Tensor
+    logits: Tensor
 
 
 @dataclass
@@ -46,59 +50,110 @@ class Objectives:
     controllers: Sequence[Controller]
     streams: Streams
     draw_labels: Callable[[int], Tensor]
+    observe_real: Callable[[Tensor], None] = lambda logits: None  # for ADA
+
+    def __post_init__(self) -> None:
+        settings = self.settings
+        self.game = loss.OBJECTIVES[settings.loss]
+        # Where a real and a fake sample meet in one term, they share a label.
+        self.pairs_samples = self.game.relativistic or settings.gp_lambda > 0
+        self.is_lazy = settings.d_reg_interval > 1
 
     def phases(self) -> list[Phase]:
-        return [
-            Phase("Gmain", "G", 1, self.generator_main),
-            Phase("Greg", "G", G_REG_INTERVAL, self.generator_reg if self.settings.pl_weight else None),
-            Phase("Dmain", "D", 1, self.discriminator_main),
-            Phase("Dreg", "D", D_REG_INTERVAL, self.discriminator_reg if self.settings.gamma else None),
+        s = self.settings
+        penalises = self.is_lazy and (s.gamma or s.r2_gamma or s.gp_lambda)
+        of_G = [
+            Phase("Gmain", "G", s.d_steps, self.generator_main),
+            Phase("Greg", "G", s.d_steps * s.g_reg_interval, self.generator_reg if s.pl_weight else None),
         ]
+        of_D = [
+            Phase("Dmain", "D", 1, self.discriminator_main),
+            Phase("Dreg", "D", s.d_reg_interval, self.discriminator_reg if penalises else None),
+        ]
+        return of_D + of_G if s.d_first else of_G + of_D
 
     def generator_main(self, batch: Pass) -> Outcome:
-        fakes, labels, _ = self.generate(len(batch.reals))
-        fake = self.score(fakes, labels)
-        losses = loss.generator_loss(fake)
+        fake = self._fakes(batch).logits
+        real = self.score(batch.reals, batch.labels) if self.game.relativistic else fake
+        losses = self.game.generator(real, fake)
         terms = [controller.generator_terms(fake, batch.first) for controller in self.controllers]
-        return _controlled(losses, terms, {"Loss/G/loss": losses, **_scores("fake", fake)})
+        return _controlled(losses.mean(), terms, {"Loss/G/loss": losses, **_scores("fake", fake)})
 
     def generator_reg(self, batch: Pass) -> Outcome:
-        fakes, _, ws = self.generate(max(1, len(batch.reals) // 2))
+        fakes, ws = self.generate(self.draw_labels(max(1, len(batch.reals) // 2)))
         penalty = self.path_length_penalty(loss.path_length(fakes, ws, self.normal(*fakes.shape)))
         losses = self.settings.pl_weight * penalty
-        return G_REG_INTERVAL * losses.mean(), {"Loss/pl_penalty": penalty, "Loss/G/reg": losses}
+        return self.settings.g_reg_interval * losses.mean(), {"Loss/pl_penalty": penalty, "Loss/G/reg": losses}
 
     def discriminator_main(self, batch: Pass) -> Outcome:
-        fakes, labels, _ = self.generate(len(batch.reals))
-        # Two calls, because one joined batch would mix real and fake in the minibatch statistics.
-        fake, real = self.score(fakes, labels), self.score(batch.reals, batch.labels)
-        losses = loss.discriminator_loss(real, fake)
+        # Two calls of D, because one joined batch would mix real and fake in its batch statistics.
+        fake = self._fakes(batch, tracked=not self.is_lazy and self.settings.r2_gamma > 0)
+        real = self._reals(batch, tracked=not self.is_lazy and self.settings.gamma > 0)
+        # Where only differences of logits count, ADA takes the real ones from halfway to the fakes.
+        midpoint = (real.logits.mean() + fake.logits.mean()) / 2 if self.game.shift_invariant else 0
+        self.observe_real(real.logits - midpoint)
+        losses = self.game.discriminator(real.logits, fake.logits)
+        total, logged = (
+            losses.mean(),
+            {"Loss/D/loss": losses, **_scores("fake", fake.logits), **_scores("real", real.logits)},
+        )
+        if not self.is_lazy:
+            penalty, penalties = self._penalties(real, fake)
+            total, logged = total + penalty, logged | penalties
         replay = partial(self.score, rng=self.streams.replay)
-        seen = DiscriminatorPass(real, fake, batch.reals, fakes, batch.labels, labels, replay)
-        terms = [controller.discriminator_terms(seen) for controller in self.controllers]
-        return _controlled(losses, terms, {"Loss/D/loss": losses, **_scores("fake", fake), **_scores("real", real)})
+        samples = real.images, fake.images, real.labels, fake.labels
+        seen = DiscriminatorPass(real.logits, fake.logits, *samples, replay, self.game.discriminator, batch.first)
+        return _controlled(total, [controller.discriminator_terms(seen) for controller in self.controllers], logged)
 
     def discriminator_reg(self, batch: Pass) -> Outcome:
-        reals = batch.reals.detach().requires_grad_()
-        real = self.score(reals, batch.labels)
-        penalty = loss.r1_penalty(real, reals)
-        losses = self.settings.gamma / 2 * penalty
-        logged = {"Loss/r1_penalty": penalty, "Loss/D/reg": losses, **_scores("real", real)}
-        return D_REG_INTERVAL * losses.mean(), logged
+        needs_fakes = self.settings.r2_gamma or self.settings.gp_lambda
+        fake, real = self._fakes(batch, tracked=True) if needs_fakes else None, self._reals(batch, tracked=True)
+        if not self.game.shift_invariant:
+            self.observe_real(real.logits)
+        penalty, logged = self._penalties(real, fake)
+        return self.settings.d_reg_interval * penalty, logged | _scores("real", real.logits)
+
+    def _penalties(self, real: _Scored, fake: _Scored | None) -> Outcome:
+        settings, weighted = self.settings, {}
+        if settings.gamma:
+            weighted["Loss/r1_penalty"] = settings.gamma / 2, loss.squared_gradient(real.logits, real.images)
+        if fake and settings.r2_gamma:
+            weighted["Loss/r2_penalty"] = settings.r2_gamma / 2, loss.squared_gradient(fake.logits, fake.images)
+        if fake and settings.gp_lambda:
+            share = torch.rand(len(real.images), 1, 1, 1, generator=self.streams.latents, device=real.images.device)
+            between = real.images.lerp(fake.images, share).detach().requires_grad_()
+            weighted["Loss/gp_penalty"] = (
+                settings.gp_lambda,
+                loss.gradient_penalty(self.score(between, real.labels), between),
+            )
+        if not weighted:
+            return real.logits.new_zeros(()), {}
+        losses = torch.stack([weight * penalty for weight, penalty in weighted.values()]).sum(0)
+        return losses.mean(), {"Loss/D/reg": losses} | {name: penalty for name, (_, penalty) in weighted.items()}
+
+    def _reals(self, batch: Pass, tracked: bool) -> _Scored:
+        images = batch.reals.detach().requires_grad_(tracked)
+        return _Scored(images, batch.labels, self.score(images, batch.labels))
+
+    def _fakes(self, batch: Pass, tracked: bool = False) -> _Scored:
+        labels = batch.labels if self.pairs_samples else self.draw_labels(len(batch.reals))
+        images, _ = self.generate(labels)
+        images = images.detach().requires_grad_() if tracked else images
+        return _Scored(images, labels, self.score(images, labels))
 
     def score(self, images: Tensor, labels: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return self.D(self.augment(images, rng or self.streams.augmentation), labels)
 
-    def generate(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Images, their labels and their ws."""
-        labels, rng = self.draw_labels(count), self.streams.latents
-        ws = self.G.mapping(self.normal(count, self.G.z_dim), labels)
+    def generate(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Images and their ws."""
+        shape, rng = (len(labels), self.G.z_dim), self.streams.latents
+        ws = self.G.mapping(self.normal(*shape), labels)
         if self.settings.style_mixing:
-            others = self.G.mapping(self.normal(count, self.G.z_dim), labels, skip_w_avg_update=True)
+            others = self.G.mapping(self.normal(*shape), labels, skip_w_avg_update=True)
             mixes = torch.rand((), generator=rng, device=ws.device) < self.settings.style_mixing
             cutoff = torch.randint(1, ws.shape[1], (), generator=rng, device=ws.device)
             ws = torch.where(mixes & (torch.arange(ws.shape[1], device=ws.device)[:, None] >= cutoff), others, ws)
-        return self.G.synthesis(ws, rng=rng), labels, ws
+        return self.G.synthesis(ws, rng=rng), ws
 
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.streams.latents, device=self.augment.p.device)
@@ -108,6 +163,6 @@ def _scores(kind: str, logits: Tensor) -> dict[str, Tensor]:
     return {f"Loss/scores/{kind}": logits, f"Loss/signs/{kind}": logits.detach().sign()}
 
 
-def _controlled(losses: Tensor, terms: list[Terms], logged: dict[str, Tensor]) -> Outcome:
+def _controlled(total: Tensor, terms: list[Terms], logged: dict[str, Tensor]) -> Outcome:
     merged = {name: term for group in terms for name, term in group.items()}
-    return sum(merged.values(), losses.mean()), logged | merged
+    return sum(merged.values(), total), logged | merged

@@ -18,6 +18,7 @@ from ..errors import InputError
 from ..metrics.request import Request
 from ..snapshots import load_snapshot, pending_download
 from . import control, networks
+from .backbone import find_backbone
 from .measuring import plan_metrics
 from .run_directory import check_outdir, run_name
 from .settings import PRESETS, Settings, resolve
@@ -52,6 +53,12 @@ def make_plan(flags: Mapping[str, Any], dry_run: bool = False) -> Plan:
         settings = replace(settings, data=os.path.abspath(Path(str(settings.data)).expanduser()))  # noqa: PTH100
     settings = control.with_buffer_size(settings, info, device)
     configs = networks.configure(settings, info, device)
+    if settings.backbone:
+        backbone = find_backbone(settings.backbone)
+        if dry_run and (download := backbone.pending_download()):
+            downloads.append(download)
+        else:
+            backbone.load()
     if settings.resumes:
         if dry_run and (download := pending_download(settings.resume)):
             downloads.append(download)

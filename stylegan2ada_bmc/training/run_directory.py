@@ -33,6 +33,10 @@ def run_name(settings: Settings, given: Collection[str]) -> str:
         "augpipe": settings.augpipe,
         "resume": f"resume{source}" if settings.resumes else "noresume",
         "freezed": f"freezed{settings.freezed}",
+        "loss": settings.loss,
+        "r2_gamma": f"r2gamma{_number(settings.r2_gamma)}",
+        "gp_lambda": f"gp{_number(settings.gp_lambda)}",
+        "d_steps": f"dsteps{settings.d_steps}",
     }
     parts += [part for flag, part in if_given.items() if flag in given]
     return "-".join(parts + controller_names(settings, given))
@@ -47,6 +51,8 @@ def controller_names(settings: Settings, given: Collection[str]) -> list[str]:
     if settings.nf_lambda:
         parts.append(f"nf{_number(settings.nf_lambda)}")
         parts += [f"buffer{settings.nf_buffer}"] * ("nf_buffer" in given)
+    parts += [f"pd{_number(settings.pd_gain)}"] * (settings.pd_gain > 0)
+    parts += [f"nm{_number(settings.negative_momentum)}-{_number(settings.weight_decay)}"] * settings.uses_momentum
     return parts
 
 

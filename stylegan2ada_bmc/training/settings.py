@@ -6,6 +6,8 @@ from typing import Any
 
 from ..errors import InputError
 
+LOSSES = ("logistic", "minimax", "wgan", "hinge", "lsgan", "relativistic")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -25,20 +27,37 @@ class Settings:
     cond: bool = False
     subset: int | None = None
     mirror: bool = False
+    dequantise: bool = False
     # Networks
+    family: str = "stylegan2"
     cbase: int = 32768
     cmax: int = 512
-    latent_dim: int = 512
+    z_dim: int = 512
+    w_dim: int = 512
+    w_avg_beta: float = 0.995
     mapping_layers: int = 8
     d_architecture: str = "resnet"
     mbstd: int = 4
     freezed: int = 0
+    backbone: str | None = None
+    backbone_size: int = 224
     # Objective and optimiser
+    loss: str = "logistic"
     batch: int = 32
     batch_gpu: int = 4
     glr: float = 0.002
     dlr: float = 0.002
+    optimizer: str = "adam"
+    betas: tuple[float, float] = (0.0, 0.99)
+    eps: float = 1e-8
+    lr_drop_kimg: float | None = None
+    d_steps: int = 1
+    d_first: bool = False
+    g_reg_interval: int = 4
+    d_reg_interval: int = 16  # at 1, the penalties are part of D's main loss
     gamma: float = 10
+    r2_gamma: float = 0.0
+    gp_lambda: float = 0.0
     pl_weight: float = 2
     style_mixing: float = 0.9
     ema_kimg: float = 10
@@ -56,6 +75,9 @@ class Settings:
     bmc_limit: float | None = 10.0
     nf_lambda: float = 0.0
     nf_buffer: int | None = None
+    pd_gain: float = 0.0
+    negative_momentum: float = 0.0
+    weight_decay: float = 0.0
     # Machine
     device: str = "auto"
     gpus: int = 1
@@ -83,11 +105,47 @@ class Settings:
         return self.bmc_rho1 > 0 or self.bmc_rho2 > 0
 
     @property
+    def uses_momentum(self) -> bool:
+        return self.negative_momentum > 0 or self.weight_decay > 0
+
+    def with_seed(self, seed: int) -> "Settings":
+        return replace(self, seed=seed)
+
+    @property
     def resumes(self) -> bool:
         return self.resume != "noresume"
 
 
 _PAPER = Settings(batch=64, batch_gpu=8, mbstd=8, glr=0.0025, dlr=0.0025, ema_kimg=20)
+_PLAIN = Settings(
+    batch=64,
+    batch_gpu=64,
+    cmax=2048,
+    glr=2e-4,
+    dlr=2e-4,
+    gamma=0.0,
+    pl_weight=0.0,
+    style_mixing=0.0,
+    g_reg_interval=1,
+    d_reg_interval=1,
+    d_first=True,
+    aug="noaug",
+    ema_kimg=0.0,
+)
+# D keeps the correction for lazy penalties although it has none, as in the authors' code.
+_PROJECTED = replace(
+    _PLAIN,
+    family="projected-fastgan",
+    backbone="tf_efficientnet_lite0",
+    loss="hinge",
+    aug="diffaugment",
+    batch_gpu=8,
+    mirror=True,
+    d_first=False,
+    d_reg_interval=16,
+    ema_kimg=20.0,
+    ema_rampup=0.05,
+)
 
 PRESETS = {
     "auto": Settings(mapping_layers=2, ema_rampup=0.05),  # completed by _fit_auto
@@ -117,7 +175,8 @@ PRESETS = {
         metrics=(),
         cbase=512,
         cmax=32,
-        latent_dim=32,
+        z_dim=32,
+        w_dim=32,
         mapping_layers=2,
         batch=16,
         batch_gpu=16,
@@ -132,6 +191,35 @@ PRESETS = {
         bmc_rho1=0.1,
         bmc_rho2=0.01,
         bmc_form="drift",  # at these learning rates the paper form can diverge
+    ),
+    "projected": replace(
+        _PROJECTED,
+        family="projected",
+        glr=0.002,
+        dlr=0.002,
+        cmax=512,
+        z_dim=64,
+        w_dim=128,
+        mapping_layers=2,
+        w_avg_beta=0.998,
+    ),
+    "projected-fastgan": _PROJECTED,
+    "projected-fastgan-lite": replace(_PROJECTED, family="projected-fastgan-lite"),
+    "dcgan": replace(_PLAIN, family="dcgan", batch=128, batch_gpu=128, betas=(0.5, 0.999), kimg=2500),
+    # Its average keeps 0.999 per step of 64 images. The ramp is ours: without it early samples show nothing.
+    "resnet": replace(
+        _PLAIN,
+        family="resnet",
+        optimizer="rmsprop",
+        glr=1e-4,
+        dlr=1e-4,
+        ema_kimg=44.34,
+        ema_rampup=0.05,
+        mirror=True,
+        dequantise=True,
+    ),
+    "sngan": replace(
+        _PLAIN, family="sngan", loss="hinge", betas=(0.5, 0.999), eps=1e-6, d_steps=5, mirror=True, kimg=32_000
     ),
 }
 
@@ -157,6 +245,10 @@ def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings
     preset, gpus = PRESETS[flags.get("cfg", "auto")], flags.get("gpus", 1)
     if preset is PRESETS["auto"]:
         preset = _fit_auto(preset, resolution or 4, gpus)
+    if preset.backbone:
+        preset = replace(preset, ema_kimg=10 * flags.get("batch", preset.batch) / 32)
+    if flags.get("loss") == "wgan" and preset.bmc_form == "paper":
+        preset = replace(preset, bmc_form="state")  # a critic's logits have no bound, and the paper form diverges
     settings = replace(preset, **flags)
     _check_combinations(settings, flags)
     if settings.resumes:
@@ -182,6 +274,12 @@ def _check_combinations(settings: Settings, flags: Mapping[str, Any]) -> None:
         raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
     if settings.batch % settings.gpus:
         raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
+    families = {"cbase": ("stylegan2", "projected"), "freezed": ("stylegan2",)}
+    for flag in ("cbase", "freezed", "backbone", "backbone_size"):
+        if flag in flags and not (
+            settings.family in families[flag] if flag in families else PRESETS[settings.cfg].backbone
+        ):
+            raise InputError(f"--{flag.replace('_', '-')} has no meaning for --cfg={settings.cfg}.")
     if "bmc_limit" in flags and settings.bmc_form != "paper":
         raise InputError(f"--bmc-limit goes with --bmc-form=paper, not with the {settings.bmc_form} form.")
     if settings.aug == "fixed" and "p" not in flags:

@@ -8,18 +8,17 @@ import torch
 from torch import Tensor
 
 from .. import pixels
-from ..augment import PIPELINES, AdaptiveProbability, AugmentPipe
+from ..augment import PIPELINES, AdaptiveProbability, AugmentPipe, DiffAugment
 from ..loss import PathLengthPenalty
-from ..models import Arithmetic
 from ..processes import Processes
 from ..snapshots import load_snapshot
 from . import networks
 from .control import create_controllers
 from .optimizer import Optimizer
-from .phases import D_REG_INTERVAL, G_REG_INTERVAL, Objectives, Pass, Phase
+from .phases import Objectives, Pass, Phase
 from .plan import Plan
 from .statistics import Statistics, Stopwatch
-from .streams import Streams, stream_seed
+from .streams import Streams
 
 
 class Trainer:
@@ -29,18 +28,19 @@ class Trainer:
         self.settings, self.dataset, self.processes = settings, plan.dataset, processes
         self.images_seen = 0
         start = load_snapshot(settings.resume) if settings.resumes else None
-        arithmetic, seed = Arithmetic(channels_last=settings.nhwc), stream_seed(settings.seed, "weights")
-        self.G, self.D, self.G_ema = (net.to(device) for net in networks.create(plan.configs, arithmetic, seed, start))
+        self.G, self.D, self.G_ema = networks.create(settings, plan.configs, device, start)
         self.optimizers = {
-            "G": Optimizer(self.G, settings.glr, G_REG_INTERVAL, processes),
-            "D": Optimizer(self.D, settings.dlr, D_REG_INTERVAL, processes),
+            "G": Optimizer(self.G, settings, settings.glr, settings.g_reg_interval, processes),
+            "D": Optimizer(self.D, settings, settings.dlr, settings.d_reg_interval, processes),
         }
         steps = () if settings.aug == "noaug" else PIPELINES[settings.augpipe]
-        self.augment = AugmentPipe(steps, settings.p).to(device)
+        self.augment = (DiffAugment() if settings.aug == "diffaugment" else AugmentPipe(steps, settings.p)).to(device)
         self.ada = None
         if settings.aug == "ada":
             self.ada = AdaptiveProbability(settings.target, settings.batch, settings.ada_kimg).to(device)
-        self.controllers = create_controllers(settings, plan.info, processes)
+        self.controllers = create_controllers(
+            settings, plan.info.image_shape, plan.info.label_dim, self.D.parameters(), processes
+        )
         self.streams = Streams(settings.seed, processes.rank, device)
         self.objectives = Objectives(
             settings,
@@ -51,6 +51,7 @@ class Trainer:
             self.controllers,
             self.streams,
             self._draw_labels,
+            self.ada.observe if self.ada else lambda logits: None,
         )
         self.phases = self.objectives.phases()
         self.statistics = Statistics()
@@ -59,6 +60,8 @@ class Trainer:
     def iterate(self, real_pixels: Tensor, labels: Tensor) -> None:
         """Train on this process's share of one batch."""
         reals, size = pixels.to_float(real_pixels), self.settings.batch_gpu
+        if self.settings.dequantise:
+            reals += torch.rand(reals.shape, generator=self.streams.augmentation, device=reals.device) / 128
         passes = [Pass(reals[at : at + size], labels[at : at + size], at) for at in range(0, len(reals), size)]
         iteration = self.images_seen // self.settings.batch
         for controller in self.controllers:
@@ -71,6 +74,11 @@ class Trainer:
         self.images_seen += self.settings.batch
         if self.ada and (iteration + 1) % self.ada.interval == 0:
             self.ada.move(self.augment.p, self.processes.average)
+
+    def is_last_generator_step_before(self, images: int) -> bool:
+        """Of the coming iteration."""
+        cycle = self.settings.d_steps * self.settings.batch
+        return self.images_seen % cycle == 0 and self.images_seen + cycle >= images
 
     @contextlib.contextmanager
     def measuring_shift(self) -> Iterator[None]:
@@ -100,9 +108,7 @@ class Trainer:
             loss, logged = phase.objective(batch)
             optimizer.accumulate(loss / len(passes))
             self.statistics.add(logged)
-            if self.ada and "Loss/scores/real" in logged:
-                self.ada.observe(logged["Loss/scores/real"])
-        optimizer.step()
+        optimizer.step(self.images_seen)
         if phase.name == "Dmain":
             for controller in self.controllers:
                 self.statistics.add(controller.after_discriminator_step(self.D.output_layer))

@@ -1,0 +1,105 @@
+"""The flags of `lab`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from click import Choice, IntRange
+
+from ..errors import InputError
+from ..files import atomic_path
+from ..training.settings import LOSSES
+from .common import CONTEXT, Command, Decorator, Numbers, Real, flag, given, options
+from .train import CONTROLLER_FLAGS, PENALTY_FLAGS
+
+_GAINS = CONTROLLER_FLAGS | PENALTY_FLAGS
+_POSITIVE = Real(0, 1e3, min_open=True)
+_loop_flags = options(
+    flag("--d-speed", _POSITIVE, "How many times faster than G D learns.  [default: 1]"),
+    flag("--momentum-tau", Real(0, 1e3), "Give D momentum, which decays at this rate."),
+)
+
+
+def _lab_flags(gains: str, seeds: str | None, steps: int) -> Decorator:
+    trials = [
+        flag("--seeds", Numbers(), "A list or range, such as 0-199.", default=seeds),
+        flag("--loss", Choice(LOSSES), "The objective.", default="wgan"),
+    ]
+    return options(
+        *(trials if seeds else []),
+        flag("--steps", IntRange(1, 10**8), "Steps to run.", default=steps),
+        *(_GAINS[name] for name in gains.split()),
+        flag("--outdir", click.Path(file_okay=False, path_type=Path), "Where the picture goes.", default="lab-results"),
+        click.option("--all", "compare", is_flag=True, help="Make the whole comparison, instead of one setting."),
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and the table to standard error."),
+    )
+
+
+def _refuse_gains_with_all(compare: bool, flags: dict[str, Any]) -> None:
+    if compare and (gains := [name for name in flags if name in _GAINS or name in ("d_speed", "momentum_tau")]):
+        raise InputError(f"--all chooses its own gains, so --{gains[0].replace('_', '-')} cannot go with it.")
+
+
+def _finish(result: Any, name: str, outdir: Path, as_json: bool) -> None:
+    with atomic_path(outdir / f"{name}.png") as partial:
+        result.figure.savefig(partial, format="png", dpi=90)
+    (outdir / f"{name}.txt").write_text(result.text + "\n", encoding="utf-8")
+    click.echo(f"{result.text}\n\nThe picture is {outdir / name}.png", err=as_json)
+    if as_json:
+        click.echo(json.dumps(result.data))
+
+
+@click.group(context_settings=CONTEXT)
+def lab() -> None:
+    """The papers' small experiments, each ending in a picture and a table."""
+
+
+@lab.command(cls=Command)
+@_lab_flags("bmc_rho1 bmc_rho2 nf_lambda pd_gain negative_momentum weight_decay gamma", "0-199", 100_000)
+@flag("--beta", Real(0, 10), "The power of |X| in BMC's second term.", default=2.0)
+@flag("--step-size", _POSITIVE, "The size of G's and D's steps.", default=0.1)
+@flag("--start", Real(-1e6, 1e6), "D's weight and G's position at the start.", nargs=2, default=(1.0, 1.0))
+@flag("--noise-step", Choice(["exponential", "euler"]), "How BMC's noise is integrated.", default="exponential")
+@_loop_flags
+def dirac(seeds: list[int], outdir: Path, compare: bool, as_json: bool, **flags: Any) -> None:
+    """The Dirac-GAN: one weight against one point."""
+    _refuse_gains_with_all(compare, given(flags))
+    from ..lab import dirac_report
+    from ..lab.dirac import Dirac
+
+    result = (dirac_report.comparison if compare else dirac_report.one_setting)(Dirac(**given(flags)), seeds)
+    _finish(result, "dirac-all" if compare else "dirac", outdir, as_json)
+
+
+@lab.command(cls=Command)
+@_lab_flags(" ".join([*CONTROLLER_FLAGS, "gamma", "r2_gamma"]), "0-3", 25_000)
+@flag("--size", Choice(["small", "paper"]), "The networks and the batch.", default="small")
+def ring(seeds: list[int], steps: int, size: str, outdir: Path, compare: bool, as_json: bool, **flags: Any) -> None:
+    """A GAN on a ring of 8 Gaussians, with train.py's controllers."""
+    _refuse_gains_with_all(compare, given(flags))
+    if len(seeds) > 256:
+        raise InputError("The ring takes at most 256 --seeds at once.")
+    from ..lab import ring_report
+
+    _finish(
+        ring_report.report(given(flags), size, seeds, steps, compare),
+        "ring-all" if compare else "ring",
+        outdir,
+        as_json,
+    )
+
+
+@lab.command(cls=Command)
+@_lab_flags("nf_lambda pd_gain gamma", None, 200)
+@_loop_flags
+def poles(steps: int, outdir: Path, compare: bool, as_json: bool, **flags: Any) -> None:
+    """Poles and step responses of the NF paper's closed loops, which are those of the Dirac-WGAN."""
+    chosen = given(flags)
+    _refuse_gains_with_all(compare, chosen)
+    from ..lab import poles
+    from ..lab.dirac import Dirac
+
+    name = ", ".join(f"{key.replace('_', '-')} {value:g}" for key, value in chosen.items()) or "plain"
+    loops = list(poles.LOOPS.items()) if compare else [(name, Dirac(**chosen))]
+    _finish(poles.report(loops, steps), "poles-all" if compare else "poles", outdir, as_json)
