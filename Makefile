@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/python train.py --cfg=demo
 
 test: .venv/dev-installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -3,10 +3,14 @@
 import logging
 import re
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tqdm import tqdm
+
+from .errors import InputError
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -26,18 +30,19 @@ class Console(logging.Handler):
     def __exit__(self, *_: object) -> None:
         logging.getLogger(__package__).removeHandler(self)
 
-    def copy_to(self, path: Path) -> None:
-        """From now on, and starting with all that was said before."""
+    def copy_to(self, path: Path | None) -> None:
+        """From now on, starting with the warnings that no file has had."""
         self._copy = path
-        self._append(self._earlier)
-        self._earlier = []
+        earlier, self._earlier = self._earlier, []
+        self._append(earlier)
 
     def emit(self, record: logging.LogRecord) -> None:
         # File names can hold anything, terminal commands included.
         line = _CONTROL.sub(lambda match: repr(match[0])[1:-1], self.format(record))
         stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
         encoding = getattr(stream, "encoding", None) or "utf-8"
-        self._append([line])
+        if self._copy or record.levelno >= logging.WARNING:
+            self._append([line])
         tqdm.write(line.encode(encoding, "backslashreplace").decode(encoding), stream)
         stream.flush()
 
@@ -45,14 +50,35 @@ class Console(logging.Handler):
         if self._copy is None:
             self._earlier += lines
             return
-        with self._copy.open("a", encoding="utf-8", errors="backslashreplace") as file:
+        # On a full disk the terminal must still get the message that says so.
+        with suppress(OSError), self._copy.open("a", encoding="utf-8", errors="backslashreplace") as file:
             file.writelines(f"{line}\n" for line in lines)
 
 
-def copy_log_to(path: Path) -> None:
-    for handler in logging.getLogger(__package__).handlers:
-        if isinstance(handler, Console):
-            handler.copy_to(path)
+def _consoles() -> list[Console]:
+    return [handler for handler in logging.getLogger(__package__).handlers if isinstance(handler, Console)]
+
+
+def quieten() -> None:
+    for console in _consoles():
+        console.setLevel(logging.ERROR)
+
+
+@contextmanager
+def copying_log_to(path: Path) -> Iterator[None]:
+    """An error that ends the block is written there too."""
+    for console in _consoles():
+        console.copy_to(path)
+    try:
+        yield
+    except Exception as error:
+        told = f"Error: {error}" if isinstance(error, InputError | OSError) else traceback.format_exc()
+        for console in _consoles():
+            console._append([told])
+        raise
+    finally:
+        for console in _consoles():
+            console.copy_to(None)
 
 
 def format_duration(seconds: float) -> str:

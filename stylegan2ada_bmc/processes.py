@@ -1,17 +1,14 @@
-"""Several processes that share one piece of work: starting them, and the little that they say to each other."""
+"""One process's place among those that share a piece of work, and the little that they say to each other."""
 
 import functools
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
 
-from .console import Console
 from .errors import InputError
 
 T = TypeVar("T")
@@ -19,6 +16,20 @@ T = TypeVar("T")
 
 class Failure(Exception):
     """Work failed in some process, and all of them know."""
+
+
+class LostContact(InputError):
+    pass
+
+
+def _call(collective: Callable[..., object], *arguments: Any) -> None:
+    try:
+        collective(*arguments)
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
+        raise LostContact(
+            f"The job stopped because another of its processes died or cannot be reached ({reason})."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -34,19 +45,23 @@ class Processes:
     def average(self, tensor: Tensor) -> Tensor:
         """Replace the tensor by its mean over the processes, and return it."""
         if self.count > 1:
-            distributed.all_reduce(tensor)
+            _call(distributed.all_reduce, tensor)
             tensor /= self.count
         return tensor
+
+    def any_of(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any process has it set. Cheap enough for every iteration."""
+        return (self.average(torch.tensor(flags, dtype=torch.float32)) > 0).tolist() if self.count > 1 else list(flags)
 
     def gather(self, value: T) -> list[T]:
         values = [value] * self.count
         if self.count > 1:
-            distributed.all_gather_object(values, value)
+            _call(distributed.all_gather_object, values, value)
         return values
 
     def copy_from_main(self, tensors: Iterable[Tensor]) -> None:
         for tensor in tensors if self.count > 1 else ():
-            distributed.broadcast(tensor, 0)
+            _call(distributed.broadcast, tensor, 0)
 
     def together(self, work: Callable[[], T]) -> list[T]:
         """Each process's result. If the work fails in one, all raise Failure, so that none is left waiting."""
@@ -75,28 +90,3 @@ class Processes:
         for start in range(0, len(items), self.count):
             for results in self.together(functools.partial(mine, items[start : start + self.count])):
                 yield from results
-
-
-def run_in_processes(work: Callable[..., None], arguments: Sequence[Any], device: torch.device, count: int) -> None:
-    """Call `work(processes, *arguments)` once per process. `device` is the first one's."""
-    if count == 1:
-        return work(Processes(device), *arguments)
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            torch.multiprocessing.spawn(_join, (work, arguments, device, count, Path(folder, "rendezvous")), count)
-        except torch.multiprocessing.ProcessExitedException as error:
-            raise InputError(f"The job stopped because {error}.") from error
-
-
-def _join(
-    rank: int, work: Callable[..., None], arguments: Sequence[Any], device: torch.device, count: int, rendezvous: Path
-) -> None:
-    if device.type == "cuda":
-        device = torch.device("cuda", device.index + rank)
-        torch.cuda.set_device(device)
-    torch.set_num_threads(max(1, torch.get_num_threads() // count))
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, rendezvous.as_uri(), rank=rank, world_size=count)
-    with Console(quiet=rank > 0):
-        work(Processes(device, rank, count), *arguments)
-    distributed.destroy_process_group()

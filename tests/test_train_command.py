@@ -17,7 +17,16 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from stylegan2ada_bmc.snapshots import load_snapshot
 
-OUR_STATISTICS = {"Loss/G/bmc", "Loss/D/bmc", "BMC/beyond_limit", "Loss/D/nf", "Progress/shifting_difference"}
+OUR_STATISTICS = {
+    "Progress/diversity",
+    "Gradients/G/not_finite",
+    "Gradients/D/not_finite",
+    "Loss/G/bmc",
+    "Loss/D/bmc",
+    "BMC/beyond_limit",
+    "Loss/D/nf",
+    "Progress/shifting_difference",
+}
 UPSTREAM_STATISTICS = {
     *(f"Loss/{kind}/{side}" for kind in ("scores", "signs") for side in ("fake", "real")),
     *(f"Loss/{network}/{kind}" for network in "GD" for kind in ("loss", "reg")),
@@ -34,7 +43,11 @@ def test_the_run_directory(finished_run):
     snapshots = sorted(finished_run.glob("network-snapshot-*"))
     assert [path.name for path in snapshots] == [f"network-snapshot-{tag}.safetensors" for tag in tags]
     assert [load_snapshot(path).images_seen for path in snapshots] == [8, 24, 40]
-    others = {path.name for path in finished_run.iterdir() if not path.name.startswith(("network-", "events."))}
+    others = {
+        path.name
+        for path in finished_run.iterdir()
+        if not path.name.startswith(("network-", "events.", "training-state-", ".lock"))
+    }
     pngs = {"reals.png", "fakes_init.png", "progress.png", *(f"fakes{tag}.png" for tag in tags)}
     assert others == {"log.txt", "stats.jsonl", "training_options.json", *pngs}
     assert all(np.asarray(Image.open(finished_run / name)).std() > 0 for name in pngs)

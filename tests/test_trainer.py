@@ -11,6 +11,7 @@ from golden import assert_near
 from stylegan2ada_bmc.processes import Processes
 from stylegan2ada_bmc.training.phases import Pass
 from stylegan2ada_bmc.training.plan import make_plan
+from stylegan2ada_bmc.training.shift import Probe
 from stylegan2ada_bmc.training.statistics import Statistics
 from stylegan2ada_bmc.training.trainer import Trainer
 
@@ -70,7 +71,7 @@ def test_accumulated_passes_are_averaged(make):
 def test_gradients_that_are_not_finite_are_replaced(make):
     optimizer = make().optimizers["D"]
     optimizer.gradient[:4] = torch.tensor([np.nan, np.inf, -np.inf, 3e5])
-    optimizer.step(0)
+    assert optimizer.step(0) == 1
     assert optimizer.gradient[:4].tolist() == [0, 1e5, -1e5, 3e5]
     assert weights(optimizer.network).isfinite().all()
 
@@ -157,7 +158,7 @@ def test_the_shifting_difference_is_the_change_of_gs_images_in_one_iteration(mak
     trainer = iterate(make(glr=0.05, ema_kimg=1000, ema_rampup=None))
     z = torch.from_numpy(np.random.default_rng(0).standard_normal((64, 8), np.float32))
     before = copy.deepcopy(trainer.G)(z, noise_mode="const")
-    with trainer.measuring_shift():
+    with Probe(trainer).around_iteration():
         iterate(trainer)
     change = (trainer.G(z, noise_mode="const") - before).flatten(1).numpy()
     logged = trainer.statistics.summarise(trainer.processes)["Progress/shifting_difference"]

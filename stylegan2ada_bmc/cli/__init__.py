@@ -8,6 +8,7 @@ from .dataset_tool import dataset_tool
 from .export import export, legacy
 from .lab import lab
 from .sampling import generate, projector, style_mixing
+from .study import compare, sweep
 from .train import train
 
 
@@ -18,7 +19,19 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, generate, style_mixing, projector, calc_metrics, dataset_tool, export, legacy, lab],
+    commands=[
+        train,
+        generate,
+        style_mixing,
+        projector,
+        calc_metrics,
+        dataset_tool,
+        export,
+        legacy,
+        compare,
+        sweep,
+        lab,
+    ],
     context_settings=CONTEXT,
 )
 @click.version_option(package_name="stylegan2ada-bmc")

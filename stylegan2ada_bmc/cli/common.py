@@ -50,12 +50,10 @@ class Command(click.Command):
                 return super().invoke(ctx)
             except InputError as error:
                 log.error(f"Error: {error}")
-            except (BrokenPipeError, click.exceptions.Exit):
+            except BrokenPipeError:
                 raise
             except OSError as error:
                 log.error(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else "."))
-            except Exception:
-                log.exception("Unexpected error:")  # so that log.txt has it too
         ctx.exit(1)
 
 

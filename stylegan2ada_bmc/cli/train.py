@@ -69,10 +69,19 @@ training_flags = options(
     flag("--p", _SHARE, "The probability of each augmentation, with --aug=fixed."),
     flag("--target", _SHARE, "The mean sign of D(real) that ADA steers to.  [default: 0.6]"),
     flag("--augpipe", Choice(AUGMENT_PIPES), "Which augmentations to use.  [default: bgc]"),
-    flag("--resume", str, "Start from a snapshot's weights: a file, a URL, or a name such as ffhq256.", metavar="PATH"),
+    flag(
+        "--resume",
+        str,
+        "A run directory to continue; auto, for the newest run with these settings; or a snapshot whose weights to "
+        "start from: a file, a URL, or a name such as ffhq256.",
+        metavar="PATH",
+    ),
+    flag("--start-from", str, "With --resume=auto, the snapshot from which a new run starts.", metavar="PATH"),
     flag("--freezed", IntRange(0), "Freeze this many of D's first layers.  [default: 0]"),
     flag("--tick", _KIMG, "kimg between progress reports.  [default: 4]"),
     flag("--snap", IntRange(1), "Ticks between snapshots.  [default: 50]"),
+    flag("--keep", IntRange(1), "Keep only this many of the newest snapshots, and the best.  [default: all]"),
+    flag("--state-minutes", Real(0, 30), "The longest time between saved training states.  [default: 20]"),
     metric_flags("fid50k_full on CUDA, else fd_resnet18"),
     flag("--seed", IntRange(0, MAX_SEED), "The seed of every random stream.  [default: 0]"),
     flag("--gpus", IntRange(1, 4096), "Processes, one per GPU.  [default: 1]"),
@@ -81,12 +90,12 @@ training_flags = options(
     flag("--nobench", bool, "Do not let cuDNN time its algorithms."),
     flag("--allow-tf32", bool, "Let CUDA use TF32 for float32 products."),
     flag("--workers", IntRange(0, 256), "Processes that decode images.  [default: 3]"),
+    click.option("-n", "--dry-run", is_flag=True, help="Check and print the settings, and stop."),
 )
 
 
 @click.command(cls=Command)
 @training_flags
-@click.option("-n", "--dry-run", is_flag=True, help="Check and print the settings, and stop.")
 def train(dry_run: bool, **flags: Any) -> None:
     """Train a GAN.
 

@@ -1,5 +1,6 @@
 """What a training loop tells a controller, and what a controller may do about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +48,12 @@ class Controller(nn.Module):
         """May change D. The scalars returned are only logged."""
         return {}
 
+    def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
+        """Take up the work as process `rank` of `count`, from the state dicts of another number of processes."""
+        self.load_state_dict(states[0])
+
     def get_extra_state(self) -> dict[str, Any]:
         return {"rng": self.rng.get_state()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.rng.set_state(state["rng"])
+        self.rng.set_state(state["rng"].clone())

@@ -3,7 +3,7 @@
 docs/controllers.md derives the five forms.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -91,6 +91,13 @@ class BrownianMotion(Controller):
         for parameter in output_layer.parameters():
             parameter.mul_(factor)
         return {"BMC/sigma": sigma, "BMC/factor": factor}
+
+    def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
+        super().load_shares(states, rank, count)
+        if self._last_real_logits is not None:
+            self._last_real_logits = torch.cat([state["_extra_state"]["last_real_logits"] for state in states]).chunk(
+                count
+            )[rank]
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"last_real_logits": self._last_real_logits}

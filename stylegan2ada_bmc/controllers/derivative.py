@@ -1,5 +1,6 @@
 """The PD controller of Xu et al. (Eq. 19): D also descends the change of its loss since the last batch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -25,6 +26,9 @@ class Derivative(Controller):
         reals, real_labels, fakes, fake_labels = (part.to(seen.reals.device) for part in previous)
         before = seen.loss(seen.score(reals, real_labels), seen.score(fakes, fake_labels)).mean()
         return {"Loss/D/pd": self.gain * (seen.loss(seen.real_logits, seen.fake_logits).mean() - before)}
+
+    def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
+        """The passes are cut differently now, so one iteration goes without the term."""
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"previous": self._previous}

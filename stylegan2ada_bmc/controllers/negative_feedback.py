@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,6 +37,11 @@ class ReplayBuffer(nn.Module):
         slots = self._on_device(slots)
         self.samples[slots] = samples.detach().to(self.samples.dtype)
         self.labels[slots] = labels.to(self.labels.dtype)
+
+    def append(self, stored: Tensor, labels: Tensor) -> None:
+        """Samples that are already in the stored form."""
+        room = slice(self.filled, self.filled + len(stored))
+        self.samples[room], self.labels[room], self.filled = stored, labels, room.stop
 
     def draw(self, count: int, rng: torch.Generator) -> tuple[Tensor, Tensor]:
         slots = self._on_device(self._pick(count, rng))
@@ -80,6 +86,15 @@ class NegativeFeedback(Controller):
         """The memory that both compact buffers take together."""
         per_value = _COMPACT_REAL.itemsize + _COMPACT_FAKE.itemsize
         return capacity * (math.prod(shape) * per_value + 2 * label_dim * torch.float32.itemsize)
+
+    def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
+        """The stored samples are dealt out afresh, and none is lost."""
+        for name, buffer in (("reals", self.reals), ("fakes", self.fakes)):
+            dealt = 0
+            for state in states:
+                mine = slice((rank - dealt) % count, state[f"{name}._extra_state"], count)
+                buffer.append(state[f"{name}.samples"][mine], state[f"{name}.labels"][mine])
+                dealt += state[f"{name}._extra_state"]
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         self.reals.push(seen.reals, seen.real_labels, self.rng)

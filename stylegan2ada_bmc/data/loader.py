@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
+from ..signals import ignore_stops
 from .dataset import Dataset
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ def load_batches(
         batch_size=None,
         sampler=order,
         num_workers=0 if dataset.source.decoded else workers,
+        worker_init_fn=ignore_stops,
         pin_memory=device.type == "cuda",
     )
     reported = set()

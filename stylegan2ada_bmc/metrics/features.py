@@ -21,6 +21,7 @@ from ..data.dataset import Dataset
 from ..data.loader import load_batches
 from ..files import atomic_path, cache_dir
 from ..processes import Processes
+from ..signals import stop_requested
 from .detectors import load_detector
 from .formulas import Moments
 from .request import Request
@@ -44,6 +45,8 @@ class Features:
         """`compute` gets a batch's number and size."""
 
         def one(start: int) -> np.ndarray:
+            if stop_requested():
+                raise InterruptedError("the job was told to stop")
             rows = compute(start // self.batch, min(self.batch, count - start)).float().cpu().numpy()
             if not np.isfinite(rows).all():
                 raise ArithmeticError(f"the {title} gave features that are not finite")

@@ -11,8 +11,9 @@ from ..data.catalogue import open_source
 from ..data.dataset import Dataset
 from ..devices import choose_device
 from ..errors import InputError
+from ..launchers import run_in_processes
 from ..models import Arithmetic
-from ..processes import Failure, Processes, run_in_processes
+from ..processes import Failure, Processes
 from ..snapshots import StoredNetwork, load_snapshot
 from .evaluate import evaluate, report
 from .request import Request, make_request

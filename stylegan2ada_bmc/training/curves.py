@@ -20,7 +20,7 @@ _PANELS = {
         "BMC/sigma",
         "BMC/factor",
     ),
-    "Shifting difference": ("Progress/shifting_difference",),
+    "G on fixed latents": ("Progress/shifting_difference", "Progress/diversity"),
     "Metrics": ("Metrics/",),
     "Seconds per kimg": ("Timing/sec_per_kimg",),
 }

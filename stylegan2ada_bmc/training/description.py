@@ -10,8 +10,7 @@ from ..snapshots.upstream_arguments import arguments_for
 from .control import PAPER_BUFFER_BATCHES, buffer_bytes, describe_controllers
 from .networks import count_parameters
 from .plan import Plan
-
-OPTIONS_VERSION = 1
+from .run_directory import OPTIONS_VERSION
 
 
 def options(plan: Plan) -> dict[str, Any]:

@@ -1,123 +1,178 @@
-"""Runs a trainer to the end, tick by tick, with its reports, grids and snapshots."""
+"""Runs a trainer to the end, or until it is told to stop, with its ticks, snapshots and saved states."""
 
 import contextlib
-import itertools
+import dataclasses
+import logging
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import psutil
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from ..data.loader import batch_items, load_batches
-from ..processes import Processes
-from ..snapshots import Snapshot, StoredNetwork, write_snapshot
-from . import description
-from .grids import SampleGrid
-from .measuring import measure, point_at_best
+from ..errors import InputError
+from ..processes import Failure, Processes
+from ..signals import stop_requested
+from . import state
+from .continuation import rewind
+from .health import Health
+from .outputs import Outputs
 from .plan import Plan
-from .reporter import Reporter
-from .run_directory import snapshot_path, snapshot_tag
+from .run_directory import snapshot_tag
+from .shift import Probe
 from .statistics import Summary
 from .streams import stream_seed
 from .trainer import Trainer
 
+log = logging.getLogger(__name__)
+
 _BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total:.1f} kimg, {remaining} left"
 
 
-class Loop:
-    def __init__(self, plan: Plan, run_dir: Path, processes: Processes) -> None:
-        self.started = time.monotonic()
-        self.plan, self.settings, self.run_dir, self.processes = plan, plan.settings, run_dir, processes
-        self.trainer = Trainer(plan, processes)
-        if processes.is_main:
-            self.reporter = Reporter(run_dir)
-            self.grid = SampleGrid(plan.settings, self.trainer.dataset, self.trainer.G.z_dim, processes.device)
+@dataclasses.dataclass
+class Position:
+    """Where the run is, between two iterations."""
 
-    def run(self) -> None:
-        settings, trainer, is_main = self.settings, self.trainer, self.processes.is_main
-        order = batch_items(len(trainer.dataset), settings.batch, stream_seed(settings.seed, "data"))
+    tick: int = 0  # the one under way
+    tick_began: int = 0  # in images
+    tick_seconds: float = 0.0
+    total_seconds: float = 0.0
+    snapshot_images: int | None = None  # the latest snapshot's
+    snapshot_tag: str = ""
+
+
+class Loop:
+    def __init__(self, plan: Plan, run_dir: Path, processes: Processes, saved_at: int | None) -> None:
+        self._clock = self._saved_time = time.monotonic()
+        self.settings, self.run_dir, self.processes, self.saved_at = plan.settings, run_dir, processes, saved_at
+        self.trainer = Trainer(plan, processes, from_scratch=saved_at is None)
+        self.health, self.position = Health(plan.settings), Position()
+        if saved_at is not None:
+            common, shares = state.load_state(run_dir, saved_at)
+            if common["dataset"] != vars(plan.info):
+                change = f"from {common['dataset']} to {vars(plan.info)}"
+                raise InputError(f"{plan.settings.data} has changed since the run began, {change}.")
+            self.trainer.load_state(common["trainer"], shares)
+            self.health.load_state_dict(common["health"])
+            self.position = Position(**common["position"])
+        if processes.is_main:
+            state.keep_only(run_dir, [images for images in state.saved_images(run_dir) if images <= (saved_at or 0)])
+            rewind(run_dir, self.position.tick, self.trainer.images_seen)
+        self.total = -(-self.settings.total_images // self.settings.batch) * self.settings.batch
+        self.probe, self.outputs = Probe(self.trainer), Outputs(plan, run_dir, self.trainer, self._goal() / 1000)
+
+    def _goal(self) -> int:
+        """The image count at which the present tick ends."""
+        return min(self.position.tick_began + self.settings.tick_images, self.total) if self.position.tick else 1
+
+    def _lap(self) -> float:
+        """The seconds since the last call, which now count towards the run's total."""
+        before, self._clock = self._clock, time.monotonic()
+        self.position.total_seconds += self._clock - before
+        return self._clock - before
+
+    def run(self) -> bool:
+        """Whether the run reached its end."""
+        settings, trainer = self.settings, self.trainer
+        order = batch_items(
+            len(trainer.dataset), settings.batch, stream_seed(settings.seed, "data"), trainer.images_seen
+        )
         shares = (items.reshape(settings.gpus, -1)[self.processes.rank] for items in order)
         batches = load_batches(trainer.dataset, shares, settings.workers, self.processes.device)
-        total = -(-settings.total_images // settings.batch) * settings.batch
-        with contextlib.ExitStack() as stack:
-            stack.callback(batches.close)
-            if is_main:
-                stack.callback(self.reporter.close)
-                self.grid.save_reals(self.run_dir / "reals.png")
-                self.grid.save_fakes(trainer.G_ema, self.run_dir / "fakes_init.png")
-            bar = tqdm(
-                total=total,
-                unit_scale=0.001,
-                bar_format=_BAR,
-                smoothing=0.02,
-                leave=False,
-                dynamic_ncols=True,
-                disable=None if is_main else True,
-            )
-            stack.enter_context(bar)
-            tick_ended = self.started
-            for tick in itertools.count():
-                tick_started, before = time.monotonic(), trainer.images_seen
-                goal = min(before + settings.tick_images, total) if tick else 1
-                while trainer.images_seen < goal:
-                    ends_tick = trainer.is_last_generator_step_before(goal)
-                    with trainer.measuring_shift() if ends_tick else contextlib.nullcontext():
-                        trainer.iterate(*next(batches))
-                    bar.update(settings.batch)
-                summary = self._summarise(tick, trainer.images_seen - before, tick_started, tick_started - tick_ended)
-                tick_ended, last = time.monotonic(), trainer.images_seen >= total
-                if is_main:
-                    self.reporter.report(summary)
-                if last or tick % settings.snap == 0:
-                    self._measure(self.processes.gather(self._save_snapshot() if is_main else None)[0])
-                if is_main:
-                    self.reporter.draw(force=last)
-                if last:
-                    return
+        with contextlib.closing(batches), contextlib.closing(self.outputs):
+            if self.saved_at is None:
+                self.outputs.begin()
+            elif self.position.snapshot_images == trainer.images_seen:  # it may have been stopped while it was measured
+                self.outputs.measure(self.position.snapshot_tag)
+            hidden = None if self.processes.is_main else True
+            layout = {"unit_scale": 0.001, "bar_format": _BAR, "smoothing": 0.02, "leave": False, "dynamic_ncols": True}
+            with tqdm(total=self.total, initial=trainer.images_seen, disable=hidden, **layout) as bar:  # type: ignore[call-overload]
+                while trainer.images_seen < self.total:
+                    if not self._run_tick(batches, bar):
+                        return False
+        return not self.processes.any_of(stop_requested())[0]
 
-    def _summarise(self, tick: int, images: int, tick_started: float, maintenance: float) -> Summary:
-        summary, device = self.trainer.statistics.summarise(self.processes), self.processes.device
+    def _run_tick(self, batches: Iterator[tuple[Tensor, Tensor]], bar: tqdm) -> bool:
+        """False if it was stopped."""
+        trainer, position, goal, maintenance = self.trainer, self.position, self._goal(), self._lap()
+        while trainer.images_seen < goal:
+            is_due = time.monotonic() - self._saved_time >= 60 * self.settings.state_minutes
+            stop, is_due = self.processes.any_of(stop_requested(), is_due)
+            if stop or is_due:
+                position.tick_seconds += self._lap()
+                self._save_state()
+            if stop:
+                return False
+            with (
+                self.probe.around_iteration()
+                if trainer.is_last_generator_step_before(goal)
+                else contextlib.nullcontext()
+            ):
+                trainer.iterate(*next(batches))
+            bar.update(self.settings.batch)
+        summary, images = self._summarise(maintenance), trainer.images_seen
+        self.outputs.report(summary)
+        self.health.review(summary, (images - position.tick_began) // self.settings.batch, self.processes.is_main)
+        self._check_weights()
+        last, takes_snapshot = images >= self.total, position.tick % self.settings.snap == 0
+        position.tick, position.tick_began, position.tick_seconds = position.tick + 1, images, 0.0
+        if last or takes_snapshot:
+            position.snapshot_tag = snapshot_tag(images, position.snapshot_images)
+            position.snapshot_images = images
+            self.outputs.save_snapshot(position.snapshot_tag)
+            self._save_state(even_if_doubtful=last)
+            self.outputs.measure(position.snapshot_tag)
+        self.outputs.draw(force=last)
+        return True
+
+    def _check_weights(self) -> None:
+        if self.processes.any_of(not self.trainer.weights_are_finite())[0]:
+            raise self.health.diverged("the weights are not finite")
+
+    def _save_state(self, even_if_doubtful: bool = False) -> None:
+        images, self._saved_time = self.trainer.images_seen, time.monotonic()
+        if images in (0, self.saved_at) or (self.health.is_doubtful and not even_if_doubtful):
+            return
+        self._check_weights()
+        common, own = self.trainer.state()
+        common = {
+            "trainer": common,
+            "health": self.health.state_dict(),
+            "position": vars(self.position),
+            "dataset": vars(self.trainer.dataset.info),
+        }
+        try:
+            state.save_state(self.run_dir, images, common, own, self.processes)
+        except Failure as failure:
+            raise InputError(f"The training state could not be saved in {self.run_dir} ({failure}).") from failure
+        self.saved_at = images
+
+    def _summarise(self, maintenance: float) -> Summary:
+        summary, device, position = (
+            self.trainer.statistics.summarise(self.processes),
+            self.processes.device,
+            self.position,
+        )
         peak = 0
         if device.type == "cuda":
             peak = torch.cuda.max_memory_allocated(device)
             torch.cuda.reset_peak_memory_stats(device)
-        now = time.monotonic()
+        position.tick_seconds += self._lap()
         values = {
-            "Progress/tick": tick,
+            "Progress/tick": position.tick,
             "Progress/kimg": self.trainer.images_seen / 1000,
             "Progress/augment": self.trainer.augment.p.item(),
             "Resources/cpu_mem_gb": psutil.Process().memory_info().rss / 2**30,
             "Resources/peak_gpu_mem_gb": peak / 2**30,
-            "Timing/total_sec": now - self.started,
-            "Timing/total_hours": (now - self.started) / 3600,
-            "Timing/total_days": (now - self.started) / 86400,
-            "Timing/sec_per_tick": now - tick_started,
-            "Timing/sec_per_kimg": (now - tick_started) / images * 1000,
+            "Timing/total_sec": position.total_seconds,
+            "Timing/total_hours": position.total_seconds / 3600,
+            "Timing/total_days": position.total_seconds / 86400,
+            "Timing/sec_per_tick": position.tick_seconds,
+            "Timing/sec_per_kimg": position.tick_seconds / (self.trainer.images_seen - position.tick_began) * 1000,
             "Timing/maintenance_sec": maintenance,
             **{f"Timing/{name}": watch.milliseconds() for name, watch in self.trainer.stopwatches.items()},
         }
         return summary | {name: {"num": 1, "mean": float(value), "std": 0.0} for name, value in values.items()}
-
-    def _save_snapshot(self) -> Path:
-        trainer = self.trainer
-        tag = snapshot_tag(self.run_dir, trainer.images_seen)
-        stored = {role: StoredNetwork.of(getattr(trainer, role)) for role in ("G", "D", "G_ema")}
-        p = trainer.augment.p.item() if trainer.augment.steps else None
-        snapshot = Snapshot(stored, p, trainer.images_seen, description.options(self.plan))
-        write_snapshot(snapshot, snapshot_path(self.run_dir, tag))
-        self.grid.save_fakes(trainer.G_ema, self.run_dir / f"fakes{tag}.png")
-        return snapshot_path(self.run_dir, tag)
-
-    def _measure(self, snapshot: Any) -> None:
-        trainer, kimg = self.trainer, self.trainer.images_seen / 1000
-        self.processes.copy_from_main(trainer.G_ema.buffers())  # so that all measure the snapshot's batch statistics
-        for request in self.plan.requests:
-            results = measure(
-                request, trainer.G_ema, trainer.dataset, self.processes, self.settings.workers, snapshot, kimg
-            )
-            if results and self.processes.is_main:
-                self.reporter.report_metrics(results, kimg)
-                if request is self.plan.requests[0]:
-                    point_at_best(self.run_dir, request.name)

@@ -1,6 +1,5 @@
 """The metrics of a run: which are computed, and what is done with their results."""
 
-import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from ..errors import InputError
 from ..files import atomic_path
 from ..metrics.catalogue import headline, higher_is_better
 from ..metrics.evaluate import evaluate, report
+from ..metrics.records import read_records
 from ..metrics.request import Request, make_request, pending_download
 from ..processes import Processes
 from .settings import Settings
@@ -22,13 +22,16 @@ log = logging.getLogger(__name__)
 BEST = "best"
 
 
+def default_metric(device: torch.device) -> str:
+    return "fid50k_full" if device.type == "cuda" else "fd_resnet18"
+
+
 def plan_metrics(
     settings: Settings, info: DatasetInfo, device: torch.device, postponed: list[Download] | None
 ) -> dict[str, Request | None]:
     """By the names asked for. A dry run passes a list for the downloads, and gets None for what needs one."""
-    default = ("fid50k_full" if device.type == "cuda" else "fd_resnet18",)
     files, requests = dict(settings.metric_weights), dict[str, Request | None]()
-    for name in default if settings.metrics is None else settings.metrics:
+    for name in [default_metric(device)] if settings.metrics is None else settings.metrics:
         if postponed is not None and (download := pending_download(name, files)):
             postponed += [download] * (download not in postponed)
             requests[name] = None
@@ -52,17 +55,20 @@ def measure(
             report(record, snapshot.parent, snapshot.name, kimg)
     except Exception as error:
         if processes.is_main:
-            log.warning(f"Training goes on, but {request.name} could not be computed for {snapshot.name}: {error}.")
+            log.warning(f"{request.name} could not be computed for {snapshot.name}: {error}.")
         return {}
     return record["results"]
 
 
 def point_at_best(run_dir: Path, metric: str) -> None:
     """Make `best` a link to the snapshot with the best score of that metric."""
+    scores = {
+        record["snapshot_pkl"]: headline(record["results"])[1]
+        for record in read_records(run_dir / f"metric-{metric}.jsonl")
+    }
+    if not (present := [name for name in scores if (run_dir / name).exists()]):
+        return
     try:
-        records = map(json.loads, (run_dir / f"metric-{metric}.jsonl").read_text().splitlines())
-        scores = {record["snapshot_pkl"]: headline(record["results"])[1] for record in records}
-        present = [name for name in scores if (run_dir / name).exists()]
         with atomic_path(run_dir / BEST) as link:
             link.symlink_to((max if higher_is_better(metric) else min)(present, key=scores.__getitem__))
     except OSError as error:

@@ -1,5 +1,7 @@
 """One network's optimiser, with all its gradients in one flat tensor."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -36,9 +38,22 @@ class Optimizer:
     def accumulate(self, loss: Tensor) -> None:
         loss.backward(inputs=self.parameters)
 
-    def step(self, images_seen: int) -> None:
+    def step(self, images_seen: int) -> Tensor:
+        """1 if some of the gradient was not finite and had to be replaced, else 0."""
         self.network.requires_grad_(False)
-        self.processes.average(self.gradient).nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
+        spoilt = 1 - self.processes.average(self.gradient).isfinite().all().float()
+        self.gradient.nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
         if self.settings.lr_drop_kimg:
             self.rule.param_groups[0]["lr"] = self.rate * 0.1 ** (images_seen // (1000 * self.settings.lr_drop_kimg))
         self.rule.step()
+        return spoilt
+
+    def state_dict(self) -> dict[str, Any]:
+        return {str(index): moments for index, moments in self.rule.state_dict()["state"].items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        # Copies, because the tensors given may be mapped from a file that will be deleted.
+        moments = {
+            int(index): {name: tensor.clone() for name, tensor in entry.items()} for index, entry in state.items()
+        }
+        self.rule.load_state_dict(self.rule.state_dict() | {"state": moments})

@@ -22,6 +22,7 @@ from .backbone import find_backbone
 from .measuring import plan_metrics
 from .run_directory import check_outdir, run_name
 from .settings import PRESETS, Settings, resolve
+from .state import saved_images
 
 log = logging.getLogger(__name__)
 
@@ -39,18 +40,22 @@ class Plan:
     downloads: tuple[Download, ...]  # what a dry run has left out
 
 
-def make_plan(flags: Mapping[str, Any], dry_run: bool = False) -> Plan:
-    settings = resolve(flags)
+def absolute_data(data: str) -> str:
+    """Not resolved, so that a link keeps its name."""
+    return data if catalogue.named(data) else os.path.abspath(Path(data).expanduser())  # noqa: PTH100
+
+
+def make_plan(
+    flags: Mapping[str, Any], dry_run: bool = False, device: torch.device | None = None, saved: Settings | None = None
+) -> Plan:
+    """`saved` are the settings of a run to continue, which lies in their `outdir`."""
+    settings = saved or resolve(flags)
     check_outdir(Path(settings.outdir).expanduser())
-    device = choose_device(settings.device, settings.gpus)
+    device = device or choose_device(settings.device, settings.gpus)
     ops.set_backend(settings.ops)
     backend = ops.describe_backend(device)
     dataset, info, downloads = _open_data(settings, dry_run)
-
-    settings = resolve(flags, info.resolution)
-    if not catalogue.named(str(settings.data)):
-        # Not resolved, so that a link keeps its name.
-        settings = replace(settings, data=os.path.abspath(Path(str(settings.data)).expanduser()))  # noqa: PTH100
+    settings = saved or resolve(flags, info.resolution)
     settings = control.with_buffer_size(settings, info, device)
     configs = networks.configure(settings, info, device)
     if settings.backbone:
@@ -59,7 +64,7 @@ def make_plan(flags: Mapping[str, Any], dry_run: bool = False) -> Plan:
             downloads.append(download)
         else:
             backbone.load()
-    if settings.resumes:
+    if settings.resumes and not (saved and saved_images(Path(saved.outdir))):
         if dry_run and (download := pending_download(settings.resume)):
             downloads.append(download)
         else:

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from ..console import format_duration
+from ..metrics.records import read_records
 from .curves import draw_curves
 from .statistics import Summary
 
@@ -31,11 +32,18 @@ def tick_line(means: dict[str, float]) -> str:
 
 
 class Reporter:
-    def __init__(self, run_dir: Path) -> None:
+    def __init__(self, run_dir: Path, next_kimg: float) -> None:
+        """Carries on from the logs that are there. TensorBoard forgets what it has from `next_kimg` on."""
         from torch.utils.tensorboard import SummaryWriter
 
-        self.run_dir, self.events = run_dir, SummaryWriter(str(run_dir))
-        self.ticks: list[dict[str, float]] = []
+        lines = read_records(run_dir / "stats.jsonl")
+        self.ticks = [{name: entry["mean"] for name, entry in line.items() if name != "timestamp"} for line in lines]
+        by_kimg = {tick["Progress/kimg"]: tick for tick in self.ticks}
+        for record in (record for path in run_dir.glob("metric-*.jsonl") for record in read_records(path)):
+            by_kimg.get(record.get("kimg"), {}).update(
+                {f"Metrics/{name}": score for name, score in record["results"].items()}
+            )
+        self.run_dir, self.events = run_dir, SummaryWriter(str(run_dir), purge_step=int(next_kimg))
         self._next_drawing = 0.0
 
     def report(self, summary: Summary) -> None:

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..errors import InputError
+from ..files import atomic_path
 from ..snapshots import NAMED_NETWORKS
 from .settings import Settings
 
+OPTIONS_FILE, OPTIONS_VERSION = "training_options.json", 1
 _MAX_STEM = 100  # bytes, which leaves room in a file name for every flag
 
 
@@ -73,23 +75,25 @@ def next_run_directory(outdir: Path, name: str) -> Path:
     return outdir / f"{max(numbers, default=-1) + 1:05d}-{name}"
 
 
-def create_run_directory(outdir: Path, name: str) -> Path:
-    outdir.mkdir(parents=True, exist_ok=True)
+def create_run_directory(outdir: Path, name: str, options: Callable[[Path], str]) -> Path:
+    """It appears with its options already in it, so a job that is killed at once can still be continued."""
     while True:
         path = next_run_directory(outdir, name)
         try:
-            path.mkdir()
-        except FileExistsError:
+            with atomic_path(path) as partial:
+                partial.mkdir()
+                (partial / OPTIONS_FILE).write_text(options(path))
+        except OSError:
             if not path.is_dir():
                 raise
         else:  # otherwise another job took the number first
             return path
 
 
-def snapshot_tag(run_dir: Path, images: int) -> str:
-    """The kimg, and if a snapshot has that already, the images beyond it. An x sorts after the extension."""
+def snapshot_tag(images: int, previous: int | None) -> str:
+    """The kimg, and if the previous snapshot has that, the images beyond it. An x sorts after the extension."""
     kimg, rest = divmod(images, 1000)
-    return f"{kimg:06d}" + (f"x{rest:03d}" if snapshot_path(run_dir, f"{kimg:06d}").exists() else "")
+    return f"{kimg:06d}" + f"x{rest:03d}" * (previous is not None and previous // 1000 == kimg)
 
 
 def snapshot_path(run_dir: Path, tag: str) -> Path:

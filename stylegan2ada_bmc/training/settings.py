@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import InputError
 
+GAINS = ("bmc_rho1", "bmc_rho2", "nf_lambda", "pd_gain", "negative_momentum", "weight_decay")
 LOSSES = ("logistic", "minimax", "wgan", "hinge", "lsgan", "relativistic")
 
 
@@ -20,6 +21,8 @@ class Settings:
     metrics: tuple[str, ...] | None = None  # None leaves the choice to the device
     metric_samples: int | None = None
     metric_weights: tuple[tuple[str, str], ...] = ()
+    keep: int | None = None
+    state_minutes: float = 20.0
     resume: str = "noresume"
     # Data
     data: str | None = None
@@ -240,6 +243,10 @@ def _fit_auto(preset: Settings, resolution: int, gpus: int) -> Settings:
     )
 
 
+def largest_divisor(number: int, limit: int) -> int:
+    return next(size for size in range(min(limit, number), 0, -1) if number % size == 0)
+
+
 def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings:
     """`flags` has only what the user gave. Until the resolution is known, `auto`'s sizes are provisional."""
     preset, gpus = PRESETS[flags.get("cfg", "auto")], flags.get("gpus", 1)
@@ -262,8 +269,7 @@ def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings
     share = settings.batch_per_process
     if "batch_gpu" not in flags:
         # As upstream's does, --batch makes each process take its share in one pass.
-        limit = share if "batch" in flags else min(preset.batch_gpu, share)
-        return replace(settings, batch_gpu=next(size for size in range(limit, 0, -1) if share % size == 0))
+        return replace(settings, batch_gpu=largest_divisor(share, share if "batch" in flags else preset.batch_gpu))
     if settings.batch_gpu < share and share % settings.batch_gpu and resolution:
         raise InputError(f"--batch-gpu={settings.batch_gpu} does not divide each process's {share} images.")
     return replace(settings, batch_gpu=min(settings.batch_gpu, share))

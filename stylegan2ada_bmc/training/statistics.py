@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -38,13 +39,24 @@ class Statistics:
         for name in list(self._waiting):
             self._fold(name)
         everyone = processes.gather(self._moments)
-        for name in self._moments:
-            count, total, squares = (sum(float(moments[name][power]) for moments in everyone) for power in range(3))
+        for name in dict.fromkeys(name for moments in everyone for name in moments):
+            count, total, squares = np.sum([moments[name] for moments in everyone if name in moments], 0).tolist()
             mean = total / count
             deviation = math.sqrt(max(squares / count - mean * mean, 0)) if math.isfinite(mean) else math.nan
             self._latest[name] = {"num": int(count), "mean": mean, "std": deviation}
         self._moments = {}
         return dict(self._latest)
+
+    def state_dict(self) -> dict[str, Any]:
+        for name in list(self._waiting):
+            self._fold(name)
+        return {"moments": {name: moments.tolist() for name, moments in self._moments.items()}, "latest": self._latest}
+
+    def load_shares(self, states: list[dict[str, Any]]) -> None:
+        for state in states:
+            self._latest = state["latest"]
+            for name, moments in state["moments"].items():
+                self._moments[name] = self._moments.get(name, 0) + np.array(moments)
 
 
 class Stopwatch:

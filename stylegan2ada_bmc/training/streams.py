@@ -1,6 +1,7 @@
 """Separate random streams, so that switching one thing on leaves the others' draws as they were."""
 
 import zlib
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,10 +15,23 @@ class Streams:
     """What one process draws from while it trains."""
 
     def __init__(self, seed: int, rank: int, device: torch.device) -> None:
-        def stream(purpose: str, where: torch.device | str) -> torch.Generator:
-            return torch.Generator(where).manual_seed(stream_seed(seed, purpose, rank))
+        self._seed, self._rank, self._device = seed, rank, device
+        self.latents = torch.Generator(device)  # z, style mixing, the layers' noise, path length's y
+        self.labels = torch.Generator("cpu")
+        self.augmentation = torch.Generator(device)
+        self.replay = torch.Generator(device)  # augments what a controller shows to D
+        self.restore(None, 0)
 
-        self.latents = stream("latents", device)  # z, style mixing, the layers' noise, path length's y
-        self.labels = stream("labels", "cpu")
-        self.augmentation = stream("augmentation", device)
-        self.replay = stream("replay", device)  # augments what a controller shows to D
+    def _all(self) -> dict[str, torch.Generator]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, torch.Generator)}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"device": self._device.type} | {name: stream.get_state() for name, stream in self._all().items()}
+
+    def restore(self, state: dict[str, Any] | None, images_seen: int) -> None:
+        """A process with no saved streams, or with another device's, starts ones that nobody has used."""
+        for name, stream in self._all().items():
+            if state and state["device"] == self._device.type:
+                stream.set_state(state[name].clone())
+            else:
+                stream.manual_seed(stream_seed(self._seed, name + f"@{images_seen}" * bool(images_seen), self._rank))

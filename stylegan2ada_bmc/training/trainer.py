@@ -1,9 +1,7 @@
 """The state of training, and one iteration of it."""
 
-import contextlib
-from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,12 +20,13 @@ from .streams import Streams
 
 
 class Trainer:
-    def __init__(self, plan: Plan, processes: Processes) -> None:
+    def __init__(self, plan: Plan, processes: Processes, from_scratch: bool = True) -> None:
+        """Unless `from_scratch`, a saved state will supply the weights."""
         assert plan.dataset is not None
         settings, device = plan.settings, processes.device
         self.settings, self.dataset, self.processes = settings, plan.dataset, processes
         self.images_seen = 0
-        start = load_snapshot(settings.resume) if settings.resumes else None
+        start = load_snapshot(settings.resume) if settings.resumes and from_scratch else None
         self.G, self.D, self.G_ema = networks.create(settings, plan.configs, device, start)
         self.optimizers = {
             "G": Optimizer(self.G, settings, settings.glr, settings.g_reg_interval, processes),
@@ -80,25 +79,45 @@ class Trainer:
         cycle = self.settings.d_steps * self.settings.batch
         return self.images_seen % cycle == 0 and self.images_seen + cycle >= images
 
-    @contextlib.contextmanager
-    def measuring_shift(self) -> Iterator[None]:
-        """Logs the BMC paper's shifting difference: how far the block moves G's images of fixed latents."""
-        rng, count = np.random.default_rng(0), max(4, min(64, 2**18 // self.dataset.info.resolution**2))
-        inputs = (
-            rng.standard_normal((count, self.G.z_dim), np.float32),
-            self.dataset.label_rows(rng.integers(len(self.dataset), size=count)),
-        )
-        z, labels = (torch.from_numpy(array).to(self.processes.device) for array in inputs)
+    def weights_are_finite(self) -> bool:
+        weights = [weight for optimizer in self.optimizers.values() for weight in optimizer.parameters]
+        return bool(torch.stack([weight.isfinite().all() for weight in weights]).all())
 
-        def images() -> Tensor:
-            # Float32, because half precision's rounding is as large as the shift.
-            drawn = self.G.eval()(z, labels, noise_mode="const", force_fp32=True)
-            self.G.train()
-            return drawn
+    def _parts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those that every process has alike, and those of which each has its own."""
+        common = {"G": self.G, "D": self.D, "G_ema": self.G_ema, "augment": self.augment}
+        common |= {f"{name}_optimizer": optimizer for name, optimizer in self.optimizers.items()}
+        own = {"path_length": self.objectives.path_length_penalty} | ({"ada": self.ada} if self.ada else {})
+        return common, own
 
-        before = images()
-        yield
-        self.statistics.add({"Progress/shifting_difference": (images() - before).square().mean((1, 2, 3)).sqrt()})
+    def _own_buffers(self) -> dict[str, Tensor]:
+        """Running statistics, such as w_avg, follow each process's own batches."""
+        return dict(self.G.named_buffers("G")) | dict(self.D.named_buffers("D"))
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        common, own = ({name: part.state_dict() for name, part in parts.items()} for parts in self._parts())
+        own |= {"streams": self.streams.state_dict(), "statistics": self.statistics.state_dict()}
+        own |= {"controllers": [controller.state_dict() for controller in self.controllers]}
+        own |= {"buffers": {} if self.processes.is_main else self._own_buffers()}
+        return common | {"images_seen": self.images_seen}, own
+
+    def load_state(self, common: dict[str, Any], shares: list[dict[str, Any]]) -> None:
+        """`shares` has each saving process's own state. There may be more or fewer of them than there are now."""
+        rank, count = self.processes.rank, self.processes.count
+        self.images_seen, mine = common["images_seen"], shares[rank % len(shares)]
+        for parts, states in zip(self._parts(), (common, mine), strict=True):
+            for name, part in parts.items():
+                part.load_state_dict(states[name])
+        buffers = self._own_buffers()
+        for name, tensor in mine["buffers"].items():
+            buffers[name].copy_(tensor)
+        self.streams.restore(shares[rank]["streams"] if rank < len(shares) else None, self.images_seen)
+        self.statistics.load_shares([share["statistics"] for share in shares[rank::count]])
+        for index, controller in enumerate(self.controllers):
+            if len(shares) == count:
+                controller.load_state_dict(mine["controllers"][index])
+            else:
+                controller.load_shares([share["controllers"][index] for share in shares], rank, count)
 
     def _run(self, phase: Phase, passes: list[Pass]) -> None:
         assert phase.objective is not None
@@ -108,7 +127,7 @@ class Trainer:
             loss, logged = phase.objective(batch)
             optimizer.accumulate(loss / len(passes))
             self.statistics.add(logged)
-        optimizer.step(self.images_seen)
+        self.statistics.add({f"Gradients/{phase.network}/not_finite": optimizer.step(self.images_seen)})
         if phase.name == "Dmain":
             for controller in self.controllers:
                 self.statistics.add(controller.after_discriminator_step(self.D.output_layer))

@@ -1,0 +1,1 @@
+"""Comparing runs, and sweeping over controllers and seeds."""

@@ -1,0 +1,130 @@
+"""A comparison as one HTML page, with its pictures inside and no script."""
+
+import base64
+import contextlib
+import io
+import re
+from collections.abc import Callable
+from html import escape
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ..data import pictures
+from . import tables
+from .comparison import Comparison
+from .runs import Run
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1f23; max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
+.scrolls { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { text-align: left; padding: .4rem .6rem; border-bottom: 1px solid #d8dce0 }
+td:not(:first-child, :last-child) { white-space: nowrap }
+td:first-child, figcaption { overflow-wrap: anywhere; min-width: 12rem }
+.key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }
+.pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem }
+figure { margin: 0 } img { width: 100% } .samples img { image-rendering: pixelated }
+dt { font-weight: 600 } dd { margin: 0 0 .4rem }
+"""
+_TERMS = {
+    "difference": "The mean over seeds of a run's score minus the baseline's with the same seed, and Student's 95% "
+    "interval. If the interval includes zero, the difference is within noise.",
+    "oscillation": "The range of the score over the last seventh of the run, or over its last two evaluations if that "
+    "is longer.",
+    "shift": "The shifting difference: the root mean square change of G's pixels in one iteration, over that stretch.",
+    "kimg to a score": "The first evaluation at that score or better, averaged over the runs that get there.",
+}
+_CELLS_SHOWN, _PIXELS_SHOWN = 8, 512
+
+Curve = Callable[[Run], tuple[np.ndarray, np.ndarray]]
+
+
+def _colour(index: int) -> str:
+    return to_hex(colormaps["tab20"](2 * index % 20 + index // 10 % 2))
+
+
+def _key(index: int) -> str:
+    return f'<span class="key" style="background:{_colour(index)}"></span>'
+
+
+def _figure(png: io.BytesIO, caption: str, key: str = "") -> str:
+    source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+    return (
+        f'<figure><img alt="{escape(caption)}" src="{source}"><figcaption>{key}{escape(caption)}</figcaption></figure>'
+    )
+
+
+def _chart(comparison: Comparison, curve: Curve, across: str, up: str) -> str:
+    """A thin line per run, the mean of each setting in bold, and a band of one standard deviation."""
+    figure, png = Figure(figsize=(4.6, 3.6), layout="constrained"), io.BytesIO()
+    axes = figure.subplots()
+    for index, setting in enumerate(comparison.settings):
+        lines = [line for line in (curve(run) for run in setting.runs if not run.diverged) if len(line[0])]
+        for line in lines:
+            axes.plot(*line, color=_colour(index), linewidth=0.6, alpha=0.6)
+        if lines:
+            x = min((x for x, _ in lines), key=lambda x: x[-1])
+            values = np.array([np.interp(x, *line) for line in lines])
+            mean, spread = values.mean(0), values.std(0, ddof=int(len(lines) > 1))
+            axes.plot(x, mean, color=_colour(index), linewidth=2, marker="." * (len(x) < 30))
+            axes.fill_between(x, mean - spread, mean + spread, color=_colour(index), alpha=0.15, linewidth=0)
+    if not axes.lines:
+        return ""
+    low, high = axes.dataLim.intervaly
+    axes.set(xlabel=across, yscale="log" if 0 < 10 * low < high else "linear")
+    axes.set_ylabel(up, parse_math=False)
+    axes.grid(alpha=0.3)
+    figure.savefig(png, format="png", dpi=170)
+    return _figure(png, f"{up} against {across}")
+
+
+def _samples(run: Run, kimg: float, name: str, key: str) -> str:
+    """The corner of the last grid within the compared stretch."""
+    tags = {path: re.fullmatch(r"fakes(\d+)(?:x(\d{3}))?", path.stem) for path in run.path.glob("fakes*.png")}
+    within = sorted(path for path, tag in tags.items() if tag and int(tag[1]) + int(tag[2] or 0) / 1000 <= kimg + 1e-9)
+    for path in within[-1:]:
+        with (
+            contextlib.suppress(pictures.Unreadable),
+            pictures.reading(str(path)),
+            Image.open(path, formats=["PNG"]) as grid,
+        ):
+            side, png = min(_CELLS_SHOWN * run.resolution, *grid.size), io.BytesIO()
+            grid.crop((0, 0, side, side)).resize((min(side, _PIXELS_SHOWN),) * 2).save(png, "PNG")
+            return _figure(png, f"{name}, seed {run.seed}", key)
+    return ""
+
+
+def as_page(comparison: Comparison) -> str:
+    metric, (headings, rows) = comparison.metric, tables.table(comparison)
+    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
+    body = "".join(
+        f"<tr><td>{_key(index)}{'</td><td>'.join(map(escape, row))}</td></tr>" for index, row in enumerate(rows)
+    )
+    charts = [
+        _chart(comparison, lambda run: (run.scores[metric].kimg, run.scores[metric].values), "kimg", metric),
+        _chart(
+            comparison, lambda run: (run.hours_at(run.scores[metric].kimg), run.scores[metric].values), "hours", metric
+        ),
+        _chart(comparison, lambda run: run.series("Progress/shifting_difference"), "kimg", "shifting difference"),
+    ]
+    grids = [
+        _samples(min(setting.runs, key=lambda run: run.seed), comparison.kimg, setting.name, _key(index))
+        for index, setting in enumerate(comparison.settings)
+    ]
+    return f"""<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Comparison by {escape(metric)}</title><style>{_STYLE}</style>
+<h1>Comparison by {escape(metric)}</h1>
+<p>{escape(tables.caption(comparison))}</p>
+<div class="scrolls"><table><tr>{head}</tr>{body}</table></div>
+{"".join(f"<p>{escape(note)}</p>" for note in comparison.notes)}
+<h2>Curves</h2><p>Thin lines are runs. Bold lines are means over seeds, in a band of one standard deviation.</p>
+<div class="pictures">{"".join(charts)}</div>
+<h2>Samples</h2><div class="pictures samples">{"".join(grids)}</div>
+<h2>Terms</h2><dl>{"".join(f"<dt>{term}</dt><dd>{escape(meaning)}</dd>" for term, meaning in _TERMS.items())}</dl>
+</html>
+"""

@@ -1,0 +1,133 @@
+"""Trains a baseline and a grid of controllers on the same seeds, and compares them."""
+
+import itertools
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data.catalogue import named
+from ..devices import choose_device
+from ..errors import InputError
+from ..launchers import torchrun_count
+from ..training import description, launch
+from ..training.continuation import MACHINE_FIELDS
+from ..training.health import Diverged
+from ..training.measuring import default_metric
+from ..training.plan import make_plan
+from ..training.settings import GAINS, resolve
+from .comparison import compare
+from .recipes import RECIPES, Flags, Recipe
+from .report import write_report
+from .runs import read_run
+
+log = logging.getLogger(__name__)
+
+MAX_RUNS = 10_000
+
+
+def grid(common: Flags, lists: Mapping[str, Sequence[Any]]) -> list[Flags]:
+    """The baseline, and each distinct combination of the listed values."""
+    if math.prod(map(len, lists.values())) > MAX_RUNS:
+        raise InputError(f"A sweep has at most {MAX_RUNS:,} settings.")
+    variants = [
+        dict.fromkeys(GAINS, 0.0),
+        *(dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())),
+    ]
+    distinct = {resolve(common | variant): None for variant in variants}
+    if len(distinct) < 2:
+        raise InputError(
+            "A sweep needs a controller to try, such as --bmc-rho1=0.1,1 or --nf-lambda=0.2, or a --recipe."
+        )
+    return [next(variant for variant in variants if resolve(common | variant) == settings) for settings in distinct]
+
+
+def _check_recipe(name: str, common: Flags, lists: Mapping[str, Any]) -> None:
+    recipe, data = RECIPES[name], common["data"]
+    if lists:
+        raise InputError(
+            f"--recipe={name} chooses its own gains, so --{next(iter(lists)).replace('_', '-')} cannot go with it."
+        )
+    if recipe.preparation and not (named(data) or Path(data).expanduser().exists()):
+        raise InputError(
+            f"--recipe={name} needs {data}, or a --data like it: python dataset_tool.py {recipe.preparation}"
+        )
+
+
+def _spelt(flags: Flags) -> str:
+    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value) or "the baseline"
+
+
+def sweep(
+    flags: Flags, lists: Mapping[str, Sequence[Any]], seeds: Sequence[int], recipe_name: str | None, dry_run: bool
+) -> None:
+    """Repeating the call carries on: finished runs are left as they are, and the one under way continues."""
+    if torchrun_count():
+        raise InputError("A sweep starts its own processes: use --gpus instead of torchrun.")
+    recipe = RECIPES.get(recipe_name or "")
+    common = {
+        "outdir": f"sweeps/{recipe_name or flags.get('cfg', 'auto')}",
+        **(recipe.flags if recipe else {}),
+        **flags,
+    }
+    if (start := common.pop("resume", "auto")) != "auto":
+        common["start_from"] = start
+    settings = {"resume" if name == "start_from" else name: value for name, value in common.items()}
+    if recipe_name:
+        _check_recipe(recipe_name, common, lists)
+    variants = [variant for variant, _ in recipe.variants] if recipe else grid(settings, lists)
+    # By name, so that missing weights stop the sweep now and not at its report.
+    default = (default_metric(choose_device(flags.get("device", "auto"))),)
+    settings["metrics"] = common.setdefault("metrics", default)
+    if not settings["metrics"]:
+        raise InputError("A sweep needs a metric to compare by, so --metrics cannot be none.")
+    seeds = list(dict.fromkeys(seeds))
+    log.info(f"{len(variants)} settings x {len(seeds)} seeds, in {common['outdir']}")
+    if dry_run:
+        return _describe(settings, variants)
+    paths: dict[tuple[int, int], Path] = {}
+    for number, (seed, index) in enumerate(itertools.product(seeds, range(len(variants))), 1):
+        log.info(f"\nRun {number} of {len(seeds) * len(variants)}: {_spelt(variants[index])}, seed {seed}")
+        try:
+            paths[seed, index], finished = launch.train(common | variants[index] | {"seed": seed, "resume": "auto"})
+        except Diverged as error:
+            log.warning(str(error))
+            paths[seed, index], finished = error.run_dir, True
+        if not finished:
+            return log.info("The sweep has stopped. The same command carries it on.")
+    _report(paths, seeds[0], recipe, flags, common)
+
+
+def _describe(settings: Flags, variants: Sequence[Flags]) -> None:
+    plan = make_plan(settings | variants[-1], dry_run=True)
+    for variant in variants:
+        resolve(settings | variant, plan.info.resolution)
+    downloads = [f"Would download {download.url} to {download.path}" for download in plan.downloads]
+    listed = [f"  {_spelt(variant)}" for variant in variants]
+    log.info(
+        "\n".join(
+            [*listed, "", "The last of them:", *description.summary(plan), *downloads, "Dry run: nothing was trained."]
+        )
+    )
+
+
+def _report(
+    paths: Mapping[tuple[int, int], Path], first_seed: int, recipe: Recipe | None, flags: Flags, common: Flags
+) -> None:
+    runs = {key: read_run(path.resolve()) for key, path in paths.items()}
+    comparison = compare(list(runs.values()), baseline=paths[first_seed, 0], use_best=bool(recipe and recipe.use_best))
+    if recipe:
+        for setting in comparison.settings:
+            index = next(index for (_, index), run in runs.items() if run is setting.runs[0])
+            setting.published = recipe.variants[index][1]
+        # With a smaller sample or other weights, the metric has another name.
+        alike = comparison.metric.startswith(recipe.flags["metrics"][0]) and "other_weights" not in comparison.metric
+        changed = flags.keys() - MACHINE_FIELDS - {"data"}
+        comparison.notes.append(f"The paper's figures are {recipe.flags['metrics'][0]} from {recipe.source}.")
+        if not alike or changed or runs[first_seed, 0].resolution != recipe.resolution:
+            comparison.notes.append(
+                "This sweep departs from the recipe, so they are NOT like for like with these results."
+            )
+    log.info("")
+    write_report(comparison, Path(common["outdir"]).expanduser())
