@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,11 @@ log = logging.getLogger(__name__)
 
 def is_url(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
+
+
+def without_secrets(location: str) -> str:
+    """A URL without its password and query, which is where tokens are. A path stays as it is."""
+    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", location) if is_url(location) else location
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Download:
         import pooch
 
         pooch.get_logger().setLevel(logging.WARNING)
-        log.info(f"Downloading {self.url}")
+        log.info(f"Downloading {without_secrets(self.url)}")
         downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=30, chunk_size=2**18)
         try:
             pooch.retrieve(self.url, self.sha256, self.path.name, self.path.parent, downloader=downloader)

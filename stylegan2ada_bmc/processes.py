@@ -75,6 +75,10 @@ class Processes:
             raise Failure(reason)
         return [result for _, result in outcomes]
 
+    def on_main(self, work: Callable[[], T]) -> T:
+        """As `together`, but only the main process works, and all get its result."""
+        return self.together(lambda: [work()] if self.is_main else [])[0][0]
+
     def locally(self, work: Callable[[], T]) -> T:
         """As `together`, but the result stays here."""
         kept: list[T] = []

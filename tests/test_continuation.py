@@ -89,7 +89,7 @@ def test_each_family_continues_exactly(cfg, pictures, tmp_path, family_flags):
     ]
     for outdir, kimg in (("parts", 0.008), ("whole", 0.016)):
         succeed("train", f"--data={pictures}", f"--outdir={tmp_path / outdir}", f"--kimg={kimg}", *flags)
-    succeed("train", f"--resume={only_run(tmp_path / 'parts')}", "--kimg=0.016", "--device=cpu")
+    succeed("train", f"--resume={only_run(tmp_path / 'parts')}", "--kimg=0.016")
     assert_same_training(only_run(tmp_path / "parts"), only_run(tmp_path / "whole"))
 
 
@@ -108,7 +108,7 @@ def test_two_jobs_cannot_write_one_run(pictures, tmp_path):
     job = Job(tmp_path / "output", *line).wait_for("tick 0 ")
     try:
         assert "Another job is writing" in refusal(*line)
-        assert "Another job is writing" in refusal("train", f"--resume={only_run(tmp_path)}", "--device=cpu")
+        assert "Another job is writing" in refusal("train", f"--resume={only_run(tmp_path)}")
     finally:
         assert job.signal_group(signal.SIGTERM).status() == 0
 
@@ -119,7 +119,7 @@ def run(finished_run, tmp_path):
 
 
 def extend(run, kimg=0.056):
-    return succeed("train", f"--resume={run}", f"--kimg={kimg}", "--device=cpu")
+    return succeed("train", f"--resume={run}", f"--kimg={kimg}")
 
 
 def test_a_truncated_newest_state_gives_way_to_the_one_before(run, tmp_path):
@@ -135,7 +135,7 @@ def test_a_truncated_newest_state_gives_way_to_the_one_before(run, tmp_path):
     ]
     for path in run.glob("training-state-*"):
         path.write_bytes(b"")
-    assert "Every saved state" in command("train", f"--resume={run}", "--device=cpu").output
+    assert "Every saved state" in command("train", f"--resume={run}").output
 
 
 def little_room():
@@ -144,7 +144,7 @@ def little_room():
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_previous_state(run, tmp_path):
-    job = Job(tmp_path / "output", "train", f"--resume={run}", "--kimg=0.056", "--device=cpu", prepare=little_room)
+    job = Job(tmp_path / "output", "train", f"--resume={run}", "--kimg=0.056", prepare=little_room)
     assert job.status() == 1
     assert job.output.splitlines()[-1].startswith("Error: The training state could not be saved")
     assert "Carrying on from 0.04" in extend(run)
@@ -161,7 +161,7 @@ def test_a_conflicting_flag_is_refused_by_name(run, flag):
 def test_changed_data_is_refused(tmp_path):
     run = train(write_pictures(tmp_path / "data"), tmp_path / "runs")
     (tmp_path / "data/000.png").unlink()
-    assert "has changed since" in refusal("train", f"--resume={run}", "--kimg=1", "--device=cpu")
+    assert "has changed since" in refusal("train", f"--resume={run}", "--kimg=1")
 
 
 def test_auto_continues_only_a_run_with_the_same_settings(finished_run, pictures, tmp_path):
@@ -292,8 +292,8 @@ def test_collapse_and_a_stuck_p_are_reported(run, monkeypatch):
 def test_running_out_of_memory_names_the_flag(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Objectives, "score", lambda *_: torch.empty(2**58))
-        assert "a lower --batch-gpu" in refusal("train", f"--resume={run}", "--kimg=0.048", "--device=cpu")
-    assert "2 pass(es) x 4" in succeed("train", f"--resume={run}", "--kimg=0.048", "--batch-gpu=4", "--device=cpu")
+        assert "a lower --batch-gpu" in refusal("train", f"--resume={run}", "--kimg=0.048")
+    assert "2 pass(es) x 4" in succeed("train", f"--resume={run}", "--kimg=0.048", "--batch-gpu=4")
 
 
 def test_state_format_1_still_continues(tmp_path):

@@ -88,6 +88,14 @@ def test_the_poles_give_the_simulated_decay_rate(loop):
     assert rate == pytest.approx(poles.analyse(loop)["decay_rate"], abs=0.01)
 
 
+def test_a_gentler_loss_slows_the_loop(lab):
+    data, _ = lab("poles", "--loss=logistic", "--nf-lambda=2")
+    sizes = np.hypot(
+        *dirac.simulate(Dirac("logistic", step_size=0.01, nf_lambda=2, start=(0.5, 0.5)), [0]).paths[:, :, 0].T
+    )
+    assert np.log(sizes[1000] / sizes[2000]) / 10 == pytest.approx(data["decay_rate"], rel=0.02)
+
+
 def test_the_closed_loops_are_the_papers(lab):
     found = {
         name: (loop["numerator"], loop["denominator"], loop["verdict"])

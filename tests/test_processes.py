@@ -143,7 +143,7 @@ def test_a_run_continues_on_another_number_of_processes(pictures, tmp_path):
     )
     run = only_run(tmp_path)
     finish(ranks(tmp_path, 2, f"--resume={run}", "--kimg=0.036", "--device=cpu"))
-    succeed("train", f"--resume={run}", "--kimg=0.06", "--device=cpu")
+    succeed("train", f"--resume={run}", "--kimg=0.06", "--gpus=1")
     assert [line["Loss/G/loss"]["num"] for line in ticks(run)] == [12, 12, 12, 24]
     assert_no_tick_twice(run)
     assert sorted(path.name.split("-")[2] for path in run.glob("training-state-*")) == [

@@ -8,7 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from golden import REPO
-from helpers import last_snapshot, refusal, script, serving, succeed
+from helpers import last_snapshot, refusal, script, serving, succeed, train
 from PIL import Image
 
 from stylegan2ada_bmc.snapshots import load_snapshot, write_snapshot
@@ -132,3 +132,11 @@ def edited(snapshot, edit):
 def test_damaged_snapshots_are_refused(snapshot, tmp_path, damage, cause):
     (tmp_path / "bad").write_bytes(damage(snapshot))
     assert cause in refusal("generate", f"--network={tmp_path}/bad", f"--outdir={tmp_path}/out", "--seeds=0")
+
+
+def test_a_snapshot_does_not_give_away_the_token_of_the_url_that_it_began_from(snapshot, pictures, tmp_path):
+    with serving(snapshot.parent) as (url, _):
+        address = f"{url.replace('//', '//me:secret@')}/{snapshot.name}?token=secret"
+        run = train(pictures, tmp_path, f"--resume={address}", "--cond=1")
+    assert load_snapshot(last_snapshot(run)).options["resume_pkl"] == f"{url}/{snapshot.name}"
+    assert b"secret" not in last_snapshot(run).read_bytes() + (run / "log.txt").read_bytes()

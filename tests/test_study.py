@@ -181,6 +181,7 @@ def test_a_sweeps_grid_is_every_distinct_combination_and_a_baseline():
         "sweep", "--cfg=demo", "--bmc-rho1=0,0.1,1", "--bmc-rho2=0", "--bmc-form=state,drift", "--seeds=0-3", "-n"
     )
     assert "5 settings x 4 seeds" in output
+    assert "Controllers:   NF" in succeed("sweep", "--cfg=demo", "--nf-lambda=1", "-n")
     assert "needs a controller" in refusal("sweep", "--data=smileys")
     assert "--bmc-rho1" in refusal("sweep", "--data=smileys", "--bmc-rho1=0.1,-1")
 

@@ -2,15 +2,22 @@
 
 import copy
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from golden import assert_near
 
+from stylegan2ada_bmc.augment import PIPELINES, AugmentPipe, DiffAugment
+from stylegan2ada_bmc.data.dataset import DatasetInfo
+from stylegan2ada_bmc.loss import PathLengthPenalty
 from stylegan2ada_bmc.processes import Processes
-from stylegan2ada_bmc.training.phases import Pass
+from stylegan2ada_bmc.training import networks
+from stylegan2ada_bmc.training.control import create_controllers
+from stylegan2ada_bmc.training.phases import Objectives, Pass
 from stylegan2ada_bmc.training.plan import make_plan
+from stylegan2ada_bmc.training.settings import resolve
 from stylegan2ada_bmc.training.shift import Probe
 from stylegan2ada_bmc.training.statistics import Statistics
 from stylegan2ada_bmc.training.trainer import Trainer
@@ -164,3 +171,24 @@ def test_the_shifting_difference_is_the_change_of_gs_images_in_one_iteration(mak
     logged = trainer.statistics.summarise(trainer.processes)["Progress/shifting_difference"]
     assert logged["mean"] == pytest.approx(np.sqrt((change**2).mean(1)).mean(), rel=1e-5)
     assert logged["mean"] > 0.01
+
+
+@pytest.mark.parametrize(
+    "flags", [{"augpipe": "bgcfnc"}, {"cfg": "sngan", "aug": "diffaugment", "gp_lambda": 1}], ids=str
+)
+def test_no_phase_reads_a_value_on_the_host_or_leaves_its_device(pictures, flags):
+    """Tensors on the meta device have no values, and refuse to mix with the CPU's."""
+    settings = resolve(
+        {"data": "x", "cmax": 4, "batch": 4, "bmc_rho1": 0.1, "nf_lambda": 1, "nf_buffer": 2} | flags, 16
+    )
+    info, meta = DatasetInfo(1, 16, 3, 2), torch.device("meta")
+    G, D, _ = networks.create(settings, networks.configure(settings, info, torch.device("cpu")), meta, None)
+    pipe = DiffAugment() if "aug" in flags else AugmentPipe(PIPELINES[settings.augpipe])
+    controllers = create_controllers(settings, info.image_shape, 2, D.parameters(), Processes(meta))
+    streams, labels = SimpleNamespace(latents=None, augmentation=None, replay=None), torch.empty(4, 2, device=meta)
+    parts = pipe.to(meta), PathLengthPenalty().to(meta), controllers, streams
+    for phase in Objectives(settings, G, D, *parts, lambda count: labels[:count]).phases():
+        if phase.objective:
+            weights = list({"G": G, "D": D}[phase.network].requires_grad_().parameters())
+            loss, _ = phase.objective(Pass(torch.empty(4, *info.image_shape, device=meta), labels))
+            assert torch.autograd.grad(loss, weights, allow_unused=True)[0].is_meta

@@ -1,6 +1,7 @@
 """The flags of `lab`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,10 @@ _loop_flags = options(
 )
 
 
-def _lab_flags(gains: str, seeds: str | None, steps: int) -> Decorator:
-    trials = [
+def _lab_flags(gains: str, seeds: str, steps: int) -> Decorator:
+    return options(
         flag("--seeds", Numbers(), "A list or range, such as 0-199.", default=seeds),
         flag("--loss", Choice(LOSSES), "The objective.", default="wgan"),
-    ]
-    return options(
-        *(trials if seeds else []),
         flag("--steps", IntRange(1, 10**8), "Steps to run.", default=steps),
         *(_GAINS[name] for name in gains.split()),
         flag("--outdir", click.Path(file_okay=False, path_type=Path), "Where the picture goes.", default="lab-results"),
@@ -91,10 +89,10 @@ def ring(seeds: list[int], steps: int, size: str, outdir: Path, compare: bool, a
 
 
 @lab.command(cls=Command)
-@_lab_flags("nf_lambda pd_gain gamma", None, 200)
+@_lab_flags("nf_lambda pd_gain gamma", "0", 200)
 @_loop_flags
-def poles(steps: int, outdir: Path, compare: bool, as_json: bool, **flags: Any) -> None:
-    """Poles and step responses of the NF paper's closed loops, which are those of the Dirac-WGAN."""
+def poles(seeds: list[int], loss: str, steps: int, outdir: Path, compare: bool, as_json: bool, **flags: Any) -> None:
+    """Poles and step responses of the NF paper's closed loops, the Dirac-GAN's. Nothing in them is random."""
     chosen = given(flags)
     _refuse_gains_with_all(compare, chosen)
     from ..lab import poles
@@ -102,4 +100,5 @@ def poles(steps: int, outdir: Path, compare: bool, as_json: bool, **flags: Any) 
 
     name = ", ".join(f"{key.replace('_', '-')} {value:g}" for key, value in chosen.items()) or "plain"
     loops = list(poles.LOOPS.items()) if compare else [(name, Dirac(**chosen))]
+    loops = [(name, replace(loop, loss=loss)) for name, loop in loops]
     _finish(poles.report(loops, steps), "poles-all" if compare else "poles", outdir, as_json)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import warnings
 from collections.abc import Generator, Iterator
 
 import numpy as np
@@ -42,6 +43,7 @@ def load_batches(
     dataset: Dataset, order: Iterator[np.ndarray], workers: int, device: torch.device
 ) -> Generator[tuple[Tensor, Tensor], None, None]:
     """uint8 images and float labels on `device`, decoded ahead by `workers` processes."""
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores, which mostly wait
     loader = torch.utils.data.DataLoader(
         _Batches(dataset),
         batch_size=None,

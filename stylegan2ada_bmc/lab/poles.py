@@ -1,4 +1,4 @@
-"""`lab poles`: the closed loops of the NF paper, from the data's position to D's weight in the Dirac-WGAN."""
+"""`lab poles`: the closed loops of the NF paper, from the data's position to D's weight, near the equilibrium."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..console import format_table
 from . import Result
-from .dirac import Dirac
+from .dirac import GAMES, Dirac
 
 LOOPS = {
     "plain": Dirac(),
@@ -22,9 +22,11 @@ LOOPS = {
 
 def transfer_function(loop: Dirac) -> tuple[np.ndarray, np.ndarray]:
     """Numerator and denominator. D answers the error with k + d·s, through 1/(s + τ) if it has momentum."""
-    drive = [loop.pd_gain, loop.d_speed]
+    game = GAMES[loop.loss]
+    by_D, by_G = float(game.discriminator(np.zeros(()))), -float(game.generator(np.zeros(())))
+    drive = by_D * np.array([loop.pd_gain, loop.d_speed])
     inertia = [1, 0] if loop.momentum_tau is None else [1, loop.momentum_tau, 0]
-    denominator = np.polyadd(np.polymul(np.polyadd(inertia, [loop.nf_lambda + loop.gamma]), [1, 0]), drive)
+    denominator = np.polyadd(np.polymul(np.polyadd(inertia, [loop.nf_lambda + loop.gamma]), [1, 0]), by_G * drive)
     return np.trim_zeros(np.polymul(drive, [1, 0]), "f"), denominator
 
 

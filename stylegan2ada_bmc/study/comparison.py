@@ -99,7 +99,7 @@ def _choose_metric(runs: Sequence[Run], wanted: str | None) -> str:
 
 def _refuse_unlike(runs: Sequence[Run], metric: str) -> None:
     hashed = all(run.scores[metric].data_sha256 for run in runs)
-    aspects = {
+    aspects: dict[str, list[object]] = {
         "data": [run.scores[metric].data_sha256 if hashed else (run.data_name, run.resolution) for run in runs],
         "sample counts": [run.scores[metric].samples for run in runs],
         "detector weights": [run.scores[metric].weights_sha256 for run in runs],

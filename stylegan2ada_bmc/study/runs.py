@@ -62,7 +62,7 @@ class Run:
 
 
 def _flatten(options: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in options.items():
         if isinstance(value, dict):
             inner = _flatten(value)

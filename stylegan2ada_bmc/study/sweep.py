@@ -31,9 +31,12 @@ def grid(common: Flags, lists: Mapping[str, Sequence[Any]]) -> list[Flags]:
     """The baseline, and each distinct combination of the listed values."""
     if math.prod(map(len, lists.values())) > MAX_RUNS:
         raise InputError(f"A sweep has at most {MAX_RUNS:,} settings.")
+    # A preset's own BMC would otherwise ride along with the controllers that are being tried.
+    baseline, tries_bmc = dict.fromkeys(GAINS, 0.0), any(name.startswith("bmc") for name in lists)
+    start = {} if tries_bmc else baseline
     variants = [
-        dict.fromkeys(GAINS, 0.0),
-        *(dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())),
+        baseline,
+        *(start | dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())),
     ]
     distinct = {resolve(common | variant): None for variant in variants}
     if len(distinct) < 2:

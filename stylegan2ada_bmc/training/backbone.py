@@ -40,8 +40,8 @@ def _create(architecture: str, **options: Any) -> Any:
 
     try:
         with torch.device("meta"):
-            strides = timm.create_model(architecture, features_only=True).feature_info.reduction()
-        levels = [strides.index(stride) for stride in _STRIDES]
+            outline: Any = timm.create_model(architecture, features_only=True)
+        levels = [outline.feature_info.reduction().index(stride) for stride in _STRIDES]
     except (RuntimeError, ValueError) as error:
         raise InputError(f"--backbone: {architecture} has no feature maps at strides 4, 8, 16 and 32.") from error
     return timm.create_model(architecture, features_only=True, out_indices=levels, **options)
@@ -51,16 +51,26 @@ def _fits(architecture: str, state: dict[str, Tensor]) -> bool:
     import timm
 
     with torch.device("meta"):
-        whole, body = (timm.create_model(architecture, **options) for options in ({}, {"num_classes": 0}))
+        whole, body = timm.create_model(architecture), timm.create_model(architecture, num_classes=0)
     needed = all(name in state and state[name].shape == parameter.shape for name, parameter in body.named_parameters())
     return needed and state.keys() <= whole.state_dict().keys()
+
+
+def _split(text: str) -> tuple[str, str, str]:
+    return ("", "", text) if Path(text).expanduser().is_file() else text.partition("=")
+
+
+def absolute_backbone(text: str) -> str:
+    """So that a run can be continued from another folder."""
+    name, sign, file = _split(text)
+    return f"{name}{sign}{Path(file).expanduser().absolute()}" if file else text
 
 
 def find_backbone(text: str) -> Backbone:
     """`text` is a timm name, a file, or NAME=FILE."""
     import timm
 
-    name, _, file = ("", "", text) if Path(text).expanduser().is_file() else text.partition("=")
+    name, _, file = _split(text)
     if name and not timm.is_model(name):
         raise InputError(f"--backbone={text} is neither a file nor the name of a timm model.")
     if name and file:

@@ -60,9 +60,7 @@ def continued(saved: Settings, flags: Mapping[str, Any], run_dir: Path) -> Setti
         was = getattr(saved, name)
         if name not in MACHINE_FIELDS and value != was and not (name == "kimg" and value > was):
             raise InputError(f"--{name.replace('_', '-')}={value} conflicts with {run_dir}, which has {was}.")
-    # A job's machine is its own, so these come from the flags or the defaults.
-    here = {name: getattr(Settings, name) for name in ("gpus", "device")}
-    settings = dataclasses.replace(saved, **here | dict(flags))
+    settings = dataclasses.replace(saved, **flags)
     if settings.batch % settings.gpus:
         raise InputError(f"{settings.gpus} processes do not divide the run's batch of {settings.batch}.")
     size = largest_divisor(settings.batch_per_process, settings.batch_gpu)

@@ -19,6 +19,7 @@ from ..launchers import join_torchrun, run_in_processes, torchrun_count
 from ..processes import Failure, Processes
 from ..signals import deferring_stops
 from . import continuation, description, state
+from .backbone import absolute_backbone
 from .health import DIVERGED_FILE, Diverged
 from .loop import Loop
 from .plan import Plan, absolute_data, make_plan
@@ -35,7 +36,8 @@ class Ending(NamedTuple):
 def train(flags: Mapping[str, Any], dry_run: bool = False) -> Ending:
     """`flags` are fields of Settings, and `start_from`. A dry run creates nothing."""
     if (count := torchrun_count()) is None:
-        plan, run_dir = _place(*_prepare(flags, dry_run), dry_run)
+        plan, existing = _prepare(flags, dry_run)
+        run_dir = _place(plan, existing, dry_run)
         finished = not dry_run and run_in_processes(_work, (plan, run_dir), plan.device, plan.settings.gpus)
         return Ending(run_dir, finished)
     if flags.get("gpus", count) != count:
@@ -47,10 +49,9 @@ def train(flags: Mapping[str, Any], dry_run: bool = False) -> Ending:
             plan, existing = processes.locally(lambda: _prepare({**flags, "gpus": count}, dry_run, processes.device))
             if len(set(processes.gather(plan.settings.metrics))) > 1:  # some node could not get the default's weights
                 plan = replace(plan, requests=())
-            run_dir = processes.together(lambda: processes.is_main and _place(plan, existing, dry_run)[1].absolute())[0]
+            run_dir = processes.on_main(lambda: _place(plan, existing, dry_run).absolute())
         except Failure as failure:
             raise InputError(f"{failure}.") from failure
-        assert isinstance(run_dir, Path)
         if not dry_run and processes.any_of(not run_dir.is_dir())[0]:
             raise InputError(f"Not every node can see {run_dir}: --outdir must be on a shared file system.")
         return Ending(run_dir, not dry_run and _work(processes, plan, run_dir))
@@ -67,6 +68,7 @@ def _prepare(flags: Mapping[str, Any], dry_run: bool, device: torch.device | Non
     }
     own |= {"resume": start_from} if start_from else {}
     own |= {"data": absolute_data(own["data"])} if own.get("data") else {}
+    own |= {"backbone": absolute_backbone(own["backbone"])} if own.get("backbone") else {}
     if continues and resume != "auto":
         run_dir = Path(resume).expanduser()
         saved = continuation.continued(continuation.saved_settings(run_dir), own, run_dir)
@@ -83,7 +85,7 @@ def _options(plan: Plan, run_dir: Path) -> str:
     return json.dumps(description.options(plan) | {"run_dir": str(run_dir)}, indent=2) + "\n"
 
 
-def _place(plan: Plan, existing: Path | None, dry_run: bool) -> tuple[Plan, Path]:
+def _place(plan: Plan, existing: Path | None, dry_run: bool) -> Path:
     """Choose the run's directory, make it if it is new, and say what will happen there."""
     outdir = Path(plan.settings.outdir).expanduser()
     if existing or dry_run:
@@ -97,10 +99,10 @@ def _place(plan: Plan, existing: Path | None, dry_run: bool) -> tuple[Plan, Path
             state.newest_whole_state(existing)
         lines += [f"Would download {download.url} to {download.path}" for download in plan.downloads]
         log.info("\n".join([*lines, "Dry run: nothing was trained."]))
-        return plan, run_dir
+        return run_dir
     with continuation.holding(run_dir), copying_log_to(run_dir / "log.txt"):
         log.info("\n".join(lines))
-    return plan, run_dir
+    return run_dir
 
 
 def _work(processes: Processes, plan: Plan, run_dir: Path) -> bool:

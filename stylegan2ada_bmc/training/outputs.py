@@ -1,7 +1,9 @@
 """What a run leaves in its directory for people: reports, grids, snapshots and their scores."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from ..downloads import without_secrets
 from ..metrics.records import read_records
 from ..snapshots import Snapshot, StoredNetwork, write_snapshot
 from ..snapshots.snapshot import ROLES
@@ -42,9 +44,12 @@ class Outputs:
         trainer = self.trainer
         if self.is_main:
             stored = {role: StoredNetwork.of(getattr(trainer, role)) for role in ROLES}
+            # Snapshots get published.
+            settings = replace(self.plan.settings, resume=without_secrets(self.plan.settings.resume))
+            options = description.options(replace(self.plan, settings=settings))
             p = trainer.augment.p.item() if trainer.augment.steps else None
             write_snapshot(
-                Snapshot(stored, p, trainer.images_seen, description.options(self.plan)),
+                Snapshot(stored, p, trainer.images_seen, options),
                 snapshot_path(self.run_dir, tag),
             )
             self.grid.save_fakes(trainer.G_ema, self.run_dir / f"fakes{tag}.png")

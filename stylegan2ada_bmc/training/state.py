@@ -65,13 +65,17 @@ def _read(path: Path) -> Tree:
 
 def save_state(run_dir: Path, images: int, common: Tree, own: Tree, processes: Processes) -> None:
     """`common` is what all processes have alike. Raises Failure everywhere if any part cannot be written."""
-    processes.locally(lambda: processes.is_main or _write({"own": own}, _path(run_dir, images, processes.rank)))
+
+    def write_part() -> None:
+        if not processes.is_main:
+            _write({"own": own}, _path(run_dir, images, processes.rank))
 
     def commit() -> None:
         _write({"processes": processes.count, "common": common, "own": own}, _path(run_dir, images))
         keep_only(run_dir, saved_images(run_dir)[:_STATES_KEPT])
 
-    processes.locally(lambda: processes.is_main and commit())
+    processes.together(write_part)
+    processes.on_main(commit)
 
 
 def keep_only(run_dir: Path, kept: list[int]) -> None:
