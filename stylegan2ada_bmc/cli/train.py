@@ -19,7 +19,7 @@ CONTROLLER_FLAGS = {
     "bmc_rho2": flag("--bmc-rho2", _WEIGHT, "BMC's cubic gain. The paper recommends 0.01.  [default: 0]"),
     "bmc_form": flag("--bmc-form", Choice(BMC_FORMS), "How BMC's noise enters.  [default: paper; state under wgan]"),
     "bmc_limit": flag(
-        "--bmc-limit", _RATE, "The paper form skips logits beyond this.  [default: 10; none if --bmc-form is given]"
+        "--bmc-limit", _RATE, "The paper form skips logits beyond this.  [default: 4; none if --bmc-form is given]"
     ),
     "nf_lambda": flag("--nf-lambda", _WEIGHT, "Negative feedback's gain: the paper's NF-GAN(5) is 10.  [default: 0]"),
     "nf_buffer": flag("--nf-buffer", _COUNT, "Batches in each of NF's buffers.  [default: 100, or what fits in 4 GiB]"),

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .base import Controller, DiscriminatorPass, Terms
 
 BMC_FORMS = ("paper", "released", "folded", "state", "drift")
-DEFAULT_LIMIT = 10.0
+DEFAULT_LIMIT = 4.0  # at the recommended gains, the noise's slope here is 1, the most that the logistic loss has
 _MAX_EXPONENT = 5.0
 
 

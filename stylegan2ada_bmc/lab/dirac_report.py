@@ -45,7 +45,8 @@ def _draw(portrait: Any, history: Any, outcome: Outcome, title: str) -> None:
     portrait.plot(theta, phi, linewidth=0.6)
     portrait.plot(0, 0, "k+")
     history.semilogy(np.hypot(phi, theta), linewidth=0.8)
-    portrait.set(title=title, xlabel="θ (G)", ylabel="φ (D)")
+    portrait.set_title(title, fontsize=10)
+    portrait.set(xlabel="θ (G)", ylabel="φ (D)")
     history.set(xlabel="step", ylabel="|X|")
 
 

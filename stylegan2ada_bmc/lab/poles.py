@@ -1,5 +1,6 @@
 """`lab poles`: the closed loops of the NF paper, from the data's position to D's weight, near the equilibrium."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,9 +47,9 @@ def analyse(loop: Dirac) -> dict[str, Any]:
 def report(loops: Sequence[tuple[str, Dirac]], steps: int) -> Result:
     figure, rows, data = Figure(figsize=(11, 4.5), layout="constrained"), [], {}
     plane, response = figure.subplots(1, 2)
-    for name, loop in loops:
+    for (name, loop), marker in zip(loops, itertools.cycle("x+")):  # NF's and PD's poles can coincide
         found = data[name] = analyse(loop)
-        plane.plot(*np.transpose(found["poles"]), "x", markersize=9, label=name)
+        plane.plot(*np.transpose(found["poles"]), marker, markersize=9, label=name)
         times = np.arange(steps + 1) * loop.step_size
         with np.errstate(all="ignore"):
             response.plot(*scipy.signal.step(transfer_function(loop), T=times))

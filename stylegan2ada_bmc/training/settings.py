@@ -75,7 +75,7 @@ class Settings:
     bmc_rho1: float = 0.0
     bmc_rho2: float = 0.0
     bmc_form: str = "paper"
-    bmc_limit: float | None = 10.0
+    bmc_limit: float | None = 4.0
     nf_lambda: float = 0.0
     nf_buffer: int | None = None
     pd_gain: float = 0.0
