@@ -18,7 +18,7 @@ from stylegan2ada_bmc.data.dataset import DatasetInfo
 from stylegan2ada_bmc.loss import OBJECTIVES
 from stylegan2ada_bmc.processes import Processes
 from stylegan2ada_bmc.training.control import create_controllers
-from stylegan2ada_bmc.training.settings import resolve
+from stylegan2ada_bmc.training.presets import resolve
 
 
 class _Call(NamedTuple):

@@ -20,8 +20,8 @@ from stylegan2ada_bmc.data.dataset import DatasetInfo
 from stylegan2ada_bmc.devices import choose_device
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.training import control
+from stylegan2ada_bmc.training.presets import resolve
 from stylegan2ada_bmc.training.run_directory import controller_names
-from stylegan2ada_bmc.training.settings import resolve
 
 
 def add_controllers(options: MutableMapping[str, Any], flags: dict[str, Any]) -> str:

@@ -128,6 +128,13 @@ def test_labels_as_windows_and_macos_spell_them(tmp_path, encoding):
     assert convert(tmp_path / "in", tmp_path)[1] == [3]
 
 
+def test_a_word_is_one_class_however_it_is_typed(tmp_path):
+    words = ["café", unicodedata.normalize("NFD", "café"), " café ", "bar"]
+    entries = [[f"{index:03d}.png", word] for index, word in enumerate(words)]
+    (write_pictures(tmp_path / "in", count=4) / "dataset.json").write_text(json.dumps({"labels": entries}))
+    assert convert(tmp_path / "in", tmp_path)[1] == [1, 1, 1, 0]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

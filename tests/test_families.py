@@ -19,7 +19,8 @@ from stylegan2ada_bmc.training.backbone import find_backbone
 from stylegan2ada_bmc.training.families import FAMILIES
 from stylegan2ada_bmc.training.phases import Pass
 from stylegan2ada_bmc.training.plan import make_plan
-from stylegan2ada_bmc.training.settings import LOSSES, resolve
+from stylegan2ada_bmc.training.presets import resolve
+from stylegan2ada_bmc.training.settings import LOSSES
 from stylegan2ada_bmc.training.trainer import Trainer
 
 OTHERS = ["projected", "projected-fastgan", "dcgan", "resnet", "sngan"]

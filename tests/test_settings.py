@@ -12,8 +12,8 @@ from stylegan2ada_bmc.data.dataset import DatasetInfo
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.training import control
 from stylegan2ada_bmc.training.grids import grid_shape
+from stylegan2ada_bmc.training.presets import resolve
 from stylegan2ada_bmc.training.run_directory import next_run_directory, run_name
-from stylegan2ada_bmc.training.settings import resolve
 
 FIELDS = "batch batch_gpu mbstd cbase glr dlr gamma ema_kimg ema_rampup mapping_layers kimg"
 

@@ -59,9 +59,7 @@ def test_the_logs(finished_run):
     assert all(line.keys() == OUR_STATISTICS | UPSTREAM_STATISTICS for line in lines)
     assert [lines[0][f"Loss/scores/{side}"]["num"] for side in ("fake", "real")] == [16, 16]
     log = (finished_run / "log.txt").read_text()
-    assert (
-        "BMC in the paper form for logits within 4, rho1 0.1, rho2 0.01; NF, lambda 0.2, 100 batches in 2 MiB" in log
-    )
+    assert "BMC in the paper form for logits within 4, rho1 0.1, rho2 0.01; NF, lambda 0.2, 100 batches in 2 MiB" in log
     layout = r"tick 2     kimg 0\.0      time \d.{11} sec/tick .{7} sec/kimg .{7} maintenance .{6} cpumem .{6} "
     assert re.search(layout + r"gpumem 0\.00   augment 0\.\d{3}\n", log)
     events = EventAccumulator(str(finished_run)).Reload().Scalars("Loss/D/nf")

@@ -17,7 +17,7 @@ from stylegan2ada_bmc.training import networks
 from stylegan2ada_bmc.training.control import create_controllers
 from stylegan2ada_bmc.training.phases import Objectives, Pass
 from stylegan2ada_bmc.training.plan import make_plan
-from stylegan2ada_bmc.training.settings import resolve
+from stylegan2ada_bmc.training.presets import resolve
 from stylegan2ada_bmc.training.shift import Probe
 from stylegan2ada_bmc.training.statistics import Statistics
 from stylegan2ada_bmc.training.trainer import Trainer

@@ -1,11 +1,12 @@
-"""train.py's flags. Their defaults are the chosen preset's, in training/settings.py."""
+"""train.py's flags. Their defaults are the chosen preset's, in training/presets.py."""
 
 from typing import Any
 
 import click
 from click import Choice, IntRange
 
-from ..training.settings import LOSSES, PRESETS
+from ..training.presets import PRESETS
+from ..training.settings import LOSSES
 from .common import MAX_SEED, Command, Real, Side, flag, given, machine_flags, metric_flags, options
 
 AUGMENT_PIPES = ("blit", "geom", "color", "filter", "noise", "cutout", "bg", "bgc", "bgcf", "bgcfn", "bgcfnc")

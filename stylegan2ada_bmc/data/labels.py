@@ -30,6 +30,7 @@ class _Assignment:
         self._examples: list[tuple[str, Any]] = [("", None)]
 
     def give(self, index: int, name: str, label: Any) -> None:
+        label = unicodedata.normalize("NFC", label).strip() if isinstance(label, str) else label
         slot = self._slot_of.setdefault(repr(label), len(self._examples))
         if slot == len(self._examples):
             self._examples.append((name, label))
@@ -96,7 +97,7 @@ def from_folders(paths: np.ndarray, origin: str) -> Labels | None:
     for index, path in enumerate(names.texts(paths)):
         folder, slash, _ = path[shared:].partition("/")
         if slash:
-            assignment.give(index, path, unicodedata.normalize("NFC", folder))
+            assignment.give(index, path, folder)
     return assignment.labels() if assignment.slots.any() else None
 
 

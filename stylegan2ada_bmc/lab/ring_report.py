@@ -11,7 +11,8 @@ from torch import Tensor
 from ..console import format_table
 from ..controllers import BMC_FORMS
 from ..training.control import PAPER_BUFFER_BATCHES, describe_controllers
-from ..training.settings import Settings, resolve
+from ..training.presets import resolve
+from ..training.settings import Settings
 from . import Result
 from .ring import MODES, SIZES, train_ring
 

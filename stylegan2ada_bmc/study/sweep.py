@@ -16,7 +16,8 @@ from ..training.continuation import MACHINE_FIELDS
 from ..training.health import Diverged
 from ..training.measuring import default_metric
 from ..training.plan import make_plan
-from ..training.settings import GAINS, resolve
+from ..training.presets import resolve
+from ..training.settings import GAINS
 from .comparison import compare
 from .recipes import RECIPES, Flags, Recipe
 from .report import write_report

@@ -1,1 +1,1 @@
-"""From flags to a finished run: settings.py, plan.py, launch.py, loop.py, trainer.py, phases.py."""
+"""From flags to a finished run. docs/architecture.md says which file does what."""

@@ -13,8 +13,9 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import atomic_path
+from .presets import largest_divisor
 from .run_directory import OPTIONS_FILE, OPTIONS_VERSION
-from .settings import Settings, largest_divisor
+from .settings import Settings
 
 log = logging.getLogger(__name__)
 

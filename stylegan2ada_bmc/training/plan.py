@@ -20,8 +20,9 @@ from ..snapshots import load_snapshot, pending_download
 from . import control, networks
 from .backbone import find_backbone
 from .measuring import plan_metrics
+from .presets import PRESETS, resolve
 from .run_directory import check_outdir, run_name
-from .settings import PRESETS, Settings, resolve
+from .settings import Settings
 from .state import saved_images
 
 log = logging.getLogger(__name__)
