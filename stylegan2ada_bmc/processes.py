@@ -69,7 +69,7 @@ class Processes:
         try:
             outcome = None, work()
         except Exception as error:
-            outcome = str(error).partition("\n")[0].rstrip(".") or type(error).__name__, None
+            outcome = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__, None
         outcomes: list[Any] = self.gather(outcome)
         if reason := next((reason for reason, _ in outcomes if reason), None):
             raise Failure(reason)

@@ -83,6 +83,7 @@ def test_each_family_continues_exactly(cfg, pictures, tmp_path, family_flags):
         *family_flags(cfg),
         "--resolution=32",
         "--d-steps=2",
+        "--batch-gpu=2",
         "--bmc-rho1=0.1",
         "--pd-gain=1",
         "--negative-momentum=0.2",

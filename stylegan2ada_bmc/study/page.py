@@ -26,7 +26,7 @@ th, td { text-align: left; padding: .4rem .6rem; border-bottom: 1px solid #d8dce
 td:not(:first-child, :last-child) { white-space: nowrap }
 td:first-child, figcaption { overflow-wrap: anywhere; min-width: 12rem }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }
-.pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(19rem, 1fr)); gap: 1rem }
+.pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(21rem, 1fr)); gap: 1rem }
 figure { margin: 0 } img { width: 100% } .samples img { image-rendering: pixelated }
 dt { font-weight: 600 } dd { margin: 0 0 .4rem }
 """

@@ -39,10 +39,15 @@ def saved_images(run_dir: Path) -> list[int]:
 
 def _write(tree: Tree, path: Path) -> None:
     tensors: dict[str, Tensor] = {}
+    storages: set[int] = set()
 
     def set_aside(tensor: Tensor) -> dict[str, str]:
         name = str(len(tensors))
-        tensors[name] = tensor.detach().cpu().contiguous()
+        # safetensors refuses tensors that share memory. Copying only those spares NF's large buffers.
+        storage = tensor.untyped_storage()
+        is_shared = storage.data_ptr() in storages or storage.nbytes() != tensor.nbytes
+        storages.add(storage.data_ptr())
+        tensors[name] = tensor.detach().to("cpu", copy=is_shared).contiguous()
         return {_TENSOR_MARK: name}
 
     text = json.dumps({"version": VERSION, **tree}, default=set_aside)
