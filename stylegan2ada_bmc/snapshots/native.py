@@ -41,7 +41,7 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
 def read_snapshot(content: bytes, location: str) -> Snapshot:
     """Raises ValueError, or another of Python's errors about bad data, if the file is not one of ours."""
     try:
-        tensors = safetensors.torch.load(content)
+        tensors = dict(sorted(safetensors.torch.load(content).items()))  # their order varies from call to call
     except safetensors.SafetensorError as error:
         raise ValueError(str(error)) from error
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})

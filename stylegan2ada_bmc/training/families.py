@@ -30,7 +30,7 @@ def _output_gain_rate(settings: Settings) -> float:
 
 
 def _stylegan2(settings: Settings, info: DatasetInfo) -> Configs:
-    shared = _shape(settings, info) | {"channel_base": settings.cbase}
+    shared: dict[str, Any] = _shape(settings, info) | {"channel_base": settings.cbase}
     shared |= {} if settings.fp32 else {"num_fp16_res": 4, "conv_clamp": 256}
     latents: dict[str, Any] = {"z_dim": settings.z_dim, "w_dim": settings.w_dim, "w_avg_beta": settings.w_avg_beta}
     layout: dict[str, Any] = {
