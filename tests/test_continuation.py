@@ -74,7 +74,7 @@ def test_a_run_killed_at_twenty_random_moments_ends_bit_identical(pictures, tmp_
     assert load_snapshot(last_snapshot(whole)).augment_p > 0
     assert_same_training(killed, whole)
     assert_no_tick_twice(killed)
-    assert not list(killed.glob(".*.partial"))
+    assert [path.name for path in killed.glob(".*")] == [".lock"]
 
 
 @pytest.mark.parametrize("cfg", ["stylegan2", "projected", "projected-fastgan", "dcgan", "resnet", "sngan"])

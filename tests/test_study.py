@@ -200,6 +200,11 @@ def test_each_recipe_passes_a_dry_run(name, tmp_path, monkeypatch):
     assert not (tmp_path / "sweeps").exists()
 
 
+def test_a_recipe_takes_another_form_but_not_other_gains():
+    assert "paper form with no limit" in succeed("sweep", "--recipe=bmc-cifar10", "--bmc-form=paper", "-n")
+    assert "--bmc-rho1 cannot go" in refusal("sweep", "--recipe=bmc-cifar10", "--bmc-rho1=1", "-n")
+
+
 def test_a_recipes_report_has_the_papers_figures_and_says_when_it_departs(pictures, tmp_path, resnet_flag):
     flags = (
         "--cmax=4",

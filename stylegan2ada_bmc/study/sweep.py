@@ -70,6 +70,9 @@ def sweep(
     if torchrun_count():
         raise InputError("A sweep starts its own processes: use --gpus instead of torchrun.")
     recipe = RECIPES.get(recipe_name or "")
+    if recipe:  # one form, limit or buffer size holds for all its gains
+        flags = flags | {name: values[0] for name, values in lists.items() if name not in GAINS and len(values) == 1}
+        lists = {name: values for name, values in lists.items() if name not in flags}
     common = {
         "outdir": f"sweeps/{recipe_name or flags.get('cfg', 'auto')}",
         **(recipe.flags if recipe else {}),

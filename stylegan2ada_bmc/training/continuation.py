@@ -112,7 +112,7 @@ def _keep_lines(path: Path, keep: Callable[[bytes], bool]) -> None:
 
 def rewind(run_dir: Path, tick: int, images: int) -> None:
     """Forget what was logged after the state, since it is about to be logged again."""
-    for partial in run_dir.glob(".*.partial"):
+    for partial in (*run_dir.glob(".*.partial"), *run_dir.glob(".tmp??????")):  # ours, and safetensors' own
         partial.unlink()
     _keep_lines(
         run_dir / "log.txt", lambda line: not (match := re.match(rb"tick (\d+) ", line)) or int(match[1]) < tick
