@@ -84,10 +84,30 @@ factors = st.sampled_from([(1, 1), (1, 1), (2, 2), (2, 2), (3, 1), (2, 3)])
 )
 def test_upfirdn2d(kernel_device, shape, dtype, arrangement, taps, up, down, padding, flip):
     assume(shape[3] * up[0] + sum(padding[:2]) >= taps[-1] and shape[2] * up[1] + sum(padding[2:]) >= taps[0])
-    f = eighths(taps, 4).float()
+    assert_resamples_as_the_reference(
+        kernel_device, shape, dtype, arrangement, eighths(taps, 4).float(), up, down, padding, flip
+    )
 
+
+@per_backend
+@given(
+    shape=shapes,
+    dtype=dtypes,
+    arrangement=arrangements,
+    long=st.booleans(),
+    up_and_down=st.sampled_from([(1, 1), (2, 1), (1, 2)]),
+    padding=st.tuples(*[st.integers(-4, 13)] * 4),
+    flip=st.booleans(),
+)
+def test_the_separable_filters_of_training(kernel_device, shape, dtype, arrangement, long, up_and_down, padding, flip):
+    f = eighths([12], 4) if long else eighths((4, 1), 5) * eighths([4], 6)
+    assume(min(shape[3] * up_and_down[0] + sum(padding[:2]), shape[2] * up_and_down[0] + sum(padding[2:])) >= len(f))
+    assert_resamples_as_the_reference(kernel_device, shape, dtype, arrangement, f.float(), *up_and_down, padding, flip)
+
+
+def assert_resamples_as_the_reference(kernel_device, shape, dtype, arrangement, f, *arguments):
     def function(x):
-        return ops.upfirdn2d(x, f, up, down, padding, flip, gain=0.5)
+        return ops.upfirdn2d(x, f, *arguments, gain=0.5)
 
     x = eighths(shape)
     found = derivatives(function, ARRANGEMENTS[arrangement](x.to(kernel_device, dtype)))
@@ -105,6 +125,7 @@ def test_inputs_large_enough_for_threads_keep_their_layout(kernel_device, dtype,
         lambda x: ops.bias_act(x, bias.to(x), act="lrelu"),
         lambda x: ops.upfirdn2d(x, f, padding=2),
         lambda x: ops.enlarge(x, f),
+        lambda x: ops.enlarge(x, f[:, :1] * f[0]),
         lambda x: ops.reduce(x, f),
     ):
         assert function(stored).is_contiguous(memory_format=layout)

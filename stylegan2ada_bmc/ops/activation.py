@@ -110,7 +110,9 @@ def _launch(library: Library, spec: Spec, order: int, x: Tensor, bias: Tensor | 
 
 def _bias_gradient(grad_x: Tensor, dim: int) -> Tensor:
     others = [axis for axis in range(grad_x.ndim) if axis != dim]
-    return grad_x.sum(others, dtype=torch.float32) if others else grad_x.float()
+    # A CPU sums bfloat16 in float32 anyway, and if told to would first copy the whole tensor.
+    wide = None if grad_x.is_cpu and grad_x.dtype == torch.bfloat16 else torch.float32
+    return (grad_x.sum(others, dtype=wide) if others else grad_x).float()
 
 
 class _Value(torch.autograd.Function):

@@ -46,6 +46,8 @@ def cpu_toolchain() -> Toolchain:
     apple = sys.platform == "darwin"
     openmp = ("-Xpreprocessor", "-fopenmp") if apple else ("-fopenmp",)
     vectors = _VECTOR_FLAGS.get(torch.backends.cpu.get_cpu_capability(), ())
+    if "-mavx512f" in vectors and torch.cpu.get_capabilities().get("avx512_bf16"):
+        vectors = (*vectors, "-mavx512bf16")
     flags = (*_COMMON_FLAGS, "-fPIC", "-fvisibility=hidden", "-fno-trapping-math", *openmp, *vectors)
     return Toolchain("cpu", ".cpp", compiler, flags, ("-undefined", "dynamic_lookup") if apple else ())
 

@@ -12,7 +12,7 @@ from .build import KernelError
 from .library import Library
 
 _TOLERANCES = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
-# (filter shape, up, down). With their adjoints these reach each CUDA specialisation and the general kernel.
+# (filter shape, up, down). With their adjoints these reach each specialisation and the general kernels.
 _RESAMPLINGS = (
     ((4, 4), (1, 1), (1, 1)),
     ((4, 4), (2, 2), (1, 1)),
@@ -35,8 +35,9 @@ def check_kernels(library: Library, device: torch.device) -> None:
                 spec = activation.make_spec(x, bias, 1, act, None, None, clamp)
                 _compare("bias_act", activation.reference, activation.native, library, device, x, bias, spec)
             for step in _passes(*x.shape[2:]):
-                taps = draw(step.rows.taps, step.columns.taps)
-                _compare("upfirdn2d", resample.reference, resample.native, library, device, x, taps, step)
+                separable = draw(step.rows.taps, 1) * draw(step.columns.taps)
+                for taps in (separable, draw(separable.shape)):
+                    _compare("upfirdn2d", resample.reference, resample.native, library, device, x, taps, step)
 
 
 def _passes(height: int, width: int) -> Iterator[resample.Pass]:

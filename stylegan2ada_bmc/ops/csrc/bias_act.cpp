@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "fill.h"
+
 namespace {
 
 constexpr int64_t kBlock = 16384;
@@ -12,8 +14,7 @@ SHARED void apply_run(const BiasAct& op, Rule rule, int64_t start, int64_t lengt
   const T* x = static_cast<const T*>(op.x) + start;
   const T* grad = op.grad ? static_cast<const T*>(op.grad) + start : x;
   T* out = static_cast<T*>(op.out) + start;
-#pragma omp simd
-  for (int64_t i = 0; i < length; ++i) store(out[i], rule(widen(x[i]) + bias_at(i), widen(grad[i])));
+  fill(out, length, [=](int64_t i) { return rule(widen(x[i]) + bias_at(i), widen(grad[i])); });
 }
 
 template <class T, class Rule>

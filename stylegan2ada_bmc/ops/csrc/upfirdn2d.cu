@@ -9,13 +9,6 @@ constexpr int kStrip = 4;
 
 SHARED uint32_t strips_per_plane(const Upfirdn& op) { return (op.rows.out + kStrip - 1) / kStrip; }
 
-// Factors known at compile time let the loops unroll and the tap checks fold away.
-template <int Up, int Down, int Taps>
-struct Fixed {
-  static bool describes(const Axis& axis) { return axis.up == Up && axis.down == Down && axis.taps == Taps; }
-  static SHARED Axis pin(const Axis& axis) { return {axis.in, axis.out, Up, Down, axis.pad, Taps}; }
-};
-
 struct Free {
   static SHARED Axis pin(const Axis& axis) { return axis; }
 };
@@ -73,14 +66,6 @@ Kernel pick(const Upfirdn& op) {
   if (Rows::describes(op.rows) && Columns::describes(op.columns)) return filter_strip<T, Width, Rows, Columns>;
   return pick<T, Width, Others...>(op);
 }
-
-// The networks' 4x4 filter, and the two passes of the augmentation's 12-tap one.
-using Blur = Fixed<1, 1, 4>;
-using Enlarge = Fixed<2, 1, 4>;
-using Reduce = Fixed<1, 2, 4>;
-using Untouched = Fixed<1, 1, 1>;
-using LongEnlarge = Fixed<2, 1, 12>;
-using LongReduce = Fixed<1, 2, 12>;
 
 template <class T>
 const char* apply(const Upfirdn& op, const Launch& launch) {

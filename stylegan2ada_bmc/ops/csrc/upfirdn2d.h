@@ -38,3 +38,20 @@ struct Upfirdn {
     return filter[correlate ? index : rows.taps * columns.taps - 1 - index];
   }
 };
+
+// Factors known at compile time let the loops unroll and the tap checks fold away.
+template <int Up, int Down, int Taps>
+struct Fixed {
+  static constexpr int kUp = Up, kDown = Down, kTaps = Taps;
+
+  static bool describes(const Axis& axis) { return axis.up == Up && axis.down == Down && axis.taps == Taps; }
+  static SHARED Axis pin(const Axis& axis) { return {axis.in, axis.out, Up, Down, axis.pad, Taps}; }
+};
+
+// The networks' 4x4 filter, and the two passes of the augmentation's 12-tap one.
+using Blur = Fixed<1, 1, 4>;
+using Enlarge = Fixed<2, 1, 4>;
+using Reduce = Fixed<1, 2, 4>;
+using Untouched = Fixed<1, 1, 1>;
+using LongEnlarge = Fixed<2, 1, 12>;
+using LongReduce = Fixed<1, 2, 12>;
