@@ -35,6 +35,14 @@ def total_memory(device: torch.device) -> int:
     return psutil.virtual_memory().total
 
 
+def half_precision(device: torch.device) -> torch.dtype:
+    """The type in which StyleGAN2's highest resolutions train. Emulated bfloat16 would be slower than float32."""
+    if device.type == "cuda":
+        return torch.float16
+    in_hardware = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if in_hardware else torch.float32
+
+
 def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the kernel, so the next one is faulted in page by page."""
     if platform.libc_ver()[0] == "glibc":

@@ -21,8 +21,8 @@ SYM6 = (
     *(0.2389521857, -0.05136248493, -0.01489187565, 0.03162528133, 0.001249961046, -0.005515933755),
 )
 _OVERHANG = len(SYM6) // 2
-# Up to this size a GPU pads for the worst case, which costs less than waiting to read the margins.
-_FIXED_PADDING_UP_TO = 128
+# Up to this size a GPU pads for the worst case, so that it need not wait to read the margins.
+FIXED_PADDING_UP_TO = 256
 
 
 @functools.cache
@@ -91,7 +91,7 @@ def warp(images: Tensor, drawn: Mapping[str, Tensor], fixed_shapes: bool | None 
     x, y = _source_map(drawn, width, height)
     margins = torch.cat([_margins(x, width, width, height), _margins(y, height, width, height)])
     if fixed_shapes is None:
-        fixed_shapes = not images.is_cpu and max(width, height) <= _FIXED_PADDING_UP_TO
+        fixed_shapes = not images.is_cpu and max(width, height) <= FIXED_PADDING_UP_TO
     if fixed_shapes:
         padding = [width - 1, width - 1, height - 1, height - 1]
         spare = torch.cat([width - 1 - margins[:2], height - 1 - margins[2:]])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from . import appearance, geometry
-from .draws import draw
+from .draws import PIPELINES, draw
 
 
 def apply(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
@@ -34,6 +34,10 @@ class AugmentPipe(nn.Module):
         super().__init__()
         self.steps = frozenset(steps)
         self.register_buffer("p", torch.tensor(float(p)))
+
+    def reads_on_host(self, resolution: int) -> bool:
+        """On a GPU."""
+        return resolution > geometry.FIXED_PADDING_UP_TO and not self.steps.isdisjoint(PIPELINES["bg"])
 
     def forward(self, images: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return apply(images, draw(self.steps, self.p, images.shape, rng))

@@ -88,6 +88,7 @@ training_flags = options(
     flag("--gpus", IntRange(1, 4096), "Processes, one per GPU.  [default: 1]"),
     machine_flags,
     flag("--nhwc", bool, "Keep activations channels-last.  [default: on a CPU]"),
+    flag("--graphs", bool, "Replay each phase as a CUDA graph, once that has been checked.  [default: 1]"),
     flag("--nobench", bool, "Do not let cuDNN time its algorithms."),
     flag("--allow-tf32", bool, "Let CUDA use TF32 for float32 products."),
     flag("--workers", IntRange(0, 256), "Processes that decode images.  [default: 3]"),

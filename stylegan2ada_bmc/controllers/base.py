@@ -29,6 +29,10 @@ class DiscriminatorPass:
 class Controller(nn.Module):
     """Every hook does nothing until it is overridden. Random draws come from `rng`, which is on the CPU."""
 
+    # The phases whose terms a CUDA graph may repeat. Those terms read nothing from the host, read only tensors
+    # that stay in place, and change nothing but which objects the controller's attributes name.
+    replayable_in: tuple[str, ...] = ()
+
     def __init__(self, seed: int) -> None:
         super().__init__()
         self.rng = torch.Generator().manual_seed(seed)

@@ -24,6 +24,7 @@ class BrownianMotion(Controller):
     """
 
     xi: Tensor
+    replayable_in = ("Gmain", "Dmain")
 
     def __init__(
         self,
@@ -57,7 +58,7 @@ class BrownianMotion(Controller):
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         a, b = seen.real_logits, seen.fake_logits
-        self._passes.append((a.detach(), b.detach()))
+        self._passes = [*self._passes, (a.detach(), b.detach())]
         if self.form == "paper":
             return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
         if self.form == "folded":
@@ -78,6 +79,9 @@ class BrownianMotion(Controller):
     @torch.no_grad()
     def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
         a, b = (torch.cat(logits) for logits in zip(*self._passes, strict=True))
+        last = self._last_real_logits
+        if last is not None and (last.shape, last.device) == (a.shape, a.device):
+            a = last.copy_(a)  # where a CUDA graph of G's phase will look
         self._passes, self._last_real_logits = [], a
         if self.limit is not None:
             return {"BMC/beyond_limit": (a.hypot(b) > self.limit).float().mean()}
@@ -104,4 +108,5 @@ class BrownianMotion(Controller):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
-        self._last_real_logits = state["last_real_logits"]
+        last = state["last_real_logits"]
+        self._last_real_logits = None if last is None else last.clone()

@@ -11,6 +11,8 @@ from .base import Controller, DiscriminatorPass, Terms
 class Derivative(Controller):
     """D's loss += d·(loss on this batch − loss on the previous batch), both under today's D."""
 
+    replayable_in = ("Gmain",)
+
     def __init__(self, gain: float) -> None:
         super().__init__(seed=0)
         self.gain = gain

@@ -67,6 +67,8 @@ class NegativeFeedback(Controller):
     `capacity` counts samples. `compact` is for 8-bit images: it stores them in 3/8 of the memory.
     """
 
+    replayable_in = ("Gmain",)
+
     def __init__(
         self,
         weight: float,

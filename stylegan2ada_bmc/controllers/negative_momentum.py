@@ -12,6 +12,7 @@ class NegativeMomentum(Controller):
     """W ← W + step + λ₁·(W − previous W) − λ₂·W, with λ₁ = −momentum and λ₂ = decay."""
 
     before: Tensor
+    replayable_in = ("Gmain", "Dmain")
 
     def __init__(self, momentum: float, decay: float, weights: Iterable[Tensor]) -> None:
         super().__init__(seed=0)

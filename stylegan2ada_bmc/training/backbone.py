@@ -1,6 +1,9 @@
 """Finds and loads ProjectedGAN's frozen feature network, from timm or from a file."""
 
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,8 +34,20 @@ class Backbone(NamedTuple):
         state = read_weights(path)
         if not _fits(self.architecture, state):
             raise InputError(f"{path} does not hold the weights of {self.architecture}.")
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), _without_timms_remarks():
             return _create(self.architecture, pretrained=True, pretrained_cfg_overlay={"state_dict": state})
+
+
+@contextmanager
+def _without_timms_remarks() -> Iterator[None]:
+    """It warns that the classifier's weights are left over, which is as intended."""
+    logger = logging.getLogger("timm")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _create(architecture: str, **options: Any) -> Any:

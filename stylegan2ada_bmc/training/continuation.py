@@ -29,6 +29,7 @@ MACHINE_FIELDS = frozenset(
         "workers",
         "batch_gpu",
         "nhwc",
+        "graphs",
         "nobench",
         "keep",
         "state_minutes",

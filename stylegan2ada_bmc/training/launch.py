@@ -24,6 +24,7 @@ from .health import DIVERGED_FILE, Diverged
 from .loop import Loop
 from .plan import Plan, absolute_data, make_plan
 from .run_directory import OPTIONS_FILE, create_run_directory, next_run_directory
+from .settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _place(plan: Plan, existing: Path | None, dry_run: bool) -> Path:
 
 
 def _work(processes: Processes, plan: Plan, run_dir: Path) -> bool:
-    _set_up(processes.device, plan)
+    set_up(processes.device, plan.settings)
     with contextlib.ExitStack() as stack:
         if processes.is_main:
             stack.enter_context(continuation.holding(run_dir))
@@ -129,12 +130,12 @@ def _work(processes: Processes, plan: Plan, run_dir: Path) -> bool:
     return finished
 
 
-def _set_up(device: torch.device, plan: Plan) -> None:
-    ops.set_backend(plan.settings.ops)
+def set_up(device: torch.device, settings: Settings) -> None:
+    ops.set_backend(settings.ops)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = not plan.settings.nobench
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = plan.settings.allow_tf32
+        torch.backends.cudnn.benchmark = not settings.nobench
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = settings.allow_tf32
     else:
         keep_freed_memory()
 

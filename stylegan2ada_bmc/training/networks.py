@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from ..data.dataset import DatasetInfo
-from ..devices import total_memory
+from ..devices import half_precision, total_memory
 from ..errors import InputError
 from ..models import Arithmetic, build_network
 from ..snapshots import Snapshot, transfer
@@ -66,7 +66,9 @@ def create(settings: Settings, configs: Configs, device: torch.device, start: Sn
     for role, config in _by_role(configs).items():
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed + (role == "D"))
-            network = build_network(config, Arithmetic(channels_last=settings.nhwc))
+            # The average draws what generate.py would draw from its snapshot.
+            half = None if role == "G_ema" else half_precision(device)
+            network = build_network(config, Arithmetic(half, settings.nhwc))
         if start:
             transfer.copy_weights(start.networks[role], network)
         if role == "D" and settings.backbone:

@@ -83,6 +83,7 @@ class Settings:
     ops: str = "auto"
     fp32: bool = False
     nhwc: bool | None = None
+    graphs: bool = True
     nobench: bool = False
     allow_tf32: bool = False
     workers: int = 3

@@ -25,6 +25,9 @@ class Streams:
     def _all(self) -> dict[str, torch.Generator]:
         return {name: value for name, value in vars(self).items() if isinstance(value, torch.Generator)}
 
+    def generators(self) -> list[torch.Generator]:
+        return list(self._all().values())
+
     def state_dict(self) -> dict[str, Any]:
         return {"device": self._device.type} | {name: stream.get_state() for name, stream in self._all().items()}
 

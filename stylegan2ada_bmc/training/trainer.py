@@ -1,5 +1,6 @@
 """The state of training, and one iteration of it."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from ..processes import Processes
 from ..snapshots import load_snapshot
 from . import networks
 from .control import create_controllers
+from .graphs import CudaRecorder, DrawLabels, Effects, GraphedPhase, Logged, Recorder, Work
 from .optimizer import Optimizer
 from .phases import Objectives, Pass, Phase
 from .plan import Plan
@@ -55,6 +57,21 @@ class Trainer:
         self.phases = self.objectives.phases()
         self.statistics = Statistics()
         self.stopwatches = {phase.name: Stopwatch(device) for phase in self.phases}
+        self.work: dict[str, Work] = {phase.name: partial(self._differentiate, phase) for phase in self.phases}
+        if device.type == "cuda" and settings.graphs:
+            self.use_graphs(CudaRecorder(device, self.streams.generators()))
+
+    def use_graphs(self, recorder: Recorder) -> None:
+        parts = [self.G, self.D, *self._parts()[1].values()]
+        buffers = [buffer for part in parts for buffer in part.buffers()]
+        for phase in self.phases:
+            controllers = self.controllers if phase.name in ("Gmain", "Dmain") else []
+            if not all(phase.name in controller.replayable_in for controller in controllers):
+                continue
+            if self.augment.reads_on_host(self.dataset.info.resolution) and phase.name != "Greg":
+                continue
+            effects = Effects(self.optimizers[phase.network].gradient, buffers, self.streams.generators(), controllers)
+            self.work[phase.name] = GraphedPhase(phase.name, self.work[phase.name], effects, recorder)
 
     def iterate(self, real_pixels: Tensor, labels: Tensor) -> None:
         """Train on this process's share of one batch."""
@@ -119,13 +136,20 @@ class Trainer:
             else:
                 controller.load_shares([share["controllers"][index] for share in shares], rank, count)
 
-    def _run(self, phase: Phase, passes: list[Pass]) -> None:
+    def _differentiate(self, phase: Phase, passes: list[Pass], draw_labels: DrawLabels) -> Logged:
         assert phase.objective is not None
-        optimizer = self.optimizers[phase.network]
+        self.objectives.draw_labels = draw_labels
+        optimizer, logs = self.optimizers[phase.network], []
         optimizer.begin()
         for batch in passes:
             loss, logged = phase.objective(batch)
             optimizer.accumulate(loss / len(passes))
+            logs.append({name: values.detach() for name, values in logged.items()})
+        return logs
+
+    def _run(self, phase: Phase, passes: list[Pass]) -> None:
+        optimizer = self.optimizers[phase.network]
+        for logged in self.work[phase.name](passes, self._draw_labels):
             self.statistics.add(logged)
         self.statistics.add({f"Gradients/{phase.network}/not_finite": optimizer.step(self.images_seen)})
         if phase.name == "Dmain":
@@ -144,5 +168,5 @@ class Trainer:
             half_life = min(half_life, self.settings.ema_rampup * self.images_seen)
         kept = 0.5 ** (self.settings.batch / half_life) if half_life else 0.0
         torch._foreach_lerp_(tuple(self.G_ema.parameters()), self.optimizers["G"].parameters, 1 - kept)
-        for average, current in zip(self.G_ema.buffers(), self.G.buffers(), strict=True):
-            average.copy_(current)
+        if buffers := tuple(self.G.buffers()):
+            torch._foreach_copy_(tuple(self.G_ema.buffers()), buffers)
