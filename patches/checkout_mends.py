@@ -16,11 +16,11 @@ from stylegan2ada_bmc import ops
 
 def apply() -> None:
     """The checkout must be first on sys.path."""
-    _restore_old_interfaces()
+    restore_old_interfaces()
     _replace_ops()
 
 
-def _restore_old_interfaces() -> None:
+def restore_old_interfaces() -> None:
     torch.utils.data.Sampler.__init__ = lambda self, data_source=None: None  # type: ignore[method-assign,misc]
     adam, percentile, sqrtm = torch.optim.Adam.__init__, np.percentile, scipy.linalg.sqrtm
 

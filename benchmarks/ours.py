@@ -1,0 +1,74 @@
+"""Our trainer as a contender, and the arithmetic that its iterations need."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from stylegan2ada_bmc.augment import AugmentPipe
+from stylegan2ada_bmc.data import catalogue
+from stylegan2ada_bmc.data.dataset import Dataset
+from stylegan2ada_bmc.data.loader import batch_items, load_batches
+from stylegan2ada_bmc.loss import PathLengthPenalty
+from stylegan2ada_bmc.processes import Processes
+from stylegan2ada_bmc.training import networks
+from stylegan2ada_bmc.training.launch import set_up
+from stylegan2ada_bmc.training.phases import Objectives, Pass
+from stylegan2ada_bmc.training.plan import Plan, make_plan
+from stylegan2ada_bmc.training.trainer import Trainer
+
+from .race import Clock
+
+
+def write_pictures(folder: Path, resolution: int, count: int = 256) -> str:
+    """PNG files that both tools read. The grain makes them as slow to decode as photographs."""
+    faces = Dataset(catalogue.open_source("smileys"), resolution=resolution).load(np.arange(count))[0]
+    grainy = (faces + np.random.default_rng(0).normal(0, 4, faces.shape)).clip(0, 255).astype(np.uint8)
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, planes in enumerate(grainy):
+        Image.fromarray(planes.transpose(1, 2, 0)).save(folder / f"{index:05d}.png", compress_level=1)
+    return str(folder)
+
+
+def batches(plan: Plan) -> Iterator[tuple[Tensor, Tensor]]:
+    assert plan.dataset is not None
+    torch.multiprocessing.set_start_method("fork", force=True)
+    order = batch_items(len(plan.dataset), plan.settings.batch, seed=0)
+    return load_batches(plan.dataset, order, plan.settings.workers, plan.device)
+
+
+def train(flags: dict[str, Any], warm_laps: int, per_lap: int, clock: Clock) -> None:
+    plan = make_plan(flags)
+    set_up(plan.device, plan.settings)
+    trainer, stream = Trainer(plan, Processes(plan.device)), batches(plan)
+    for _ in range(1 + warm_laps * per_lap):
+        trainer.iterate(*next(stream))
+    while True:
+        clock.start()
+        for _ in range(per_lap):
+            trainer.iterate(*next(stream))
+        clock.stop()
+
+
+def flop_per_image(plan: Plan) -> float:
+    """Of the networks' products and convolutions, with each lazy phase at its share."""
+    meta, size, total = torch.device("meta"), plan.settings.batch_gpu, 0.0
+    with meta:
+        G, D, _ = networks.create(plan.settings, plan.configs, meta, None)
+        batch = Pass(torch.empty(size, *plan.info.image_shape), torch.empty(size, plan.info.label_dim))
+        streams: Any = SimpleNamespace(latents=None, augmentation=None, replay=None)
+        parts = AugmentPipe(()), PathLengthPenalty(), [], streams
+    for phase in Objectives(plan.settings, G, D, *parts, lambda count: batch.labels[:count]).phases():
+        if phase.objective:
+            trained = {"G": G, "D": D}[phase.network].requires_grad_(True)
+            with FlopCounterMode(display=False) as counter:
+                phase.objective(batch)[0].backward()
+            trained.requires_grad_(False)
+            total += counter.get_total_flops() / phase.interval
+    return total / size

@@ -1,0 +1,146 @@
+"""Contenders take turns, each in a process of its own, so that all meet the same machine."""
+
+import contextlib
+import io
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import torch
+
+
+class Lap(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
+
+class Clock:
+    """A contender's side. It calls `start` and `stop` around each lap, until `start` ends its process."""
+
+    def __init__(self, connection: Connection, device: torch.device) -> None:
+        self.connection, self.device, self._began = connection, device, 0.0
+
+    def _now(self) -> float:
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter()
+
+    def start(self) -> None:
+        self.connection.send(None)
+        if not self.connection.recv():
+            sys.exit()
+        self._began = self._now()
+
+    def stop(self) -> None:
+        seconds = self._now() - self._began
+        if self.device.type == "cuda":
+            peak = torch.cuda.max_memory_reserved(self.device)
+        else:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        self.connection.send(Lap(seconds, peak))
+
+
+Contender = Callable[[Clock], None]
+
+
+def _compete(contender: Contender, connection: Connection, device: torch.device, threads: int) -> None:
+    torch.set_num_threads(threads)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            contender(Clock(connection, device))
+    except Exception as error:
+        connection.send(f"{type(error).__name__}: {error}".partition("\n")[0])
+
+
+class DroppedOut(Exception):
+    pass
+
+
+class _Lane:
+    def __init__(self, contender: Contender, device: torch.device, threads: int, patience: float | None) -> None:
+        context, self.patience = multiprocessing.get_context("spawn"), patience
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=_compete, args=(contender, theirs, device, threads))
+        self.process.start()
+        theirs.close()
+
+    def hear(self) -> Lap:
+        if not self.connection.poll(self.patience):
+            raise DroppedOut(f"no answer in {self.patience:g} s")
+        try:
+            answer = self.connection.recv()
+        except EOFError:
+            raise DroppedOut("its process died") from None
+        if isinstance(answer, str):
+            raise DroppedOut(answer)
+        return answer
+
+    def lap(self) -> Lap:
+        self.connection.send(True)
+        lap = self.hear()
+        self.hear()  # it is idle again
+        return lap
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.send(False)
+        self.process.join(10)
+        self.process.kill()
+
+
+@dataclass
+class Results:
+    laps: dict[str, list[Lap]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def seconds(self, name: str) -> list[float]:
+        return [lap.seconds for lap in self.laps[name]]
+
+    def notes(self) -> list[str]:
+        return [f"{name} did not finish: {reason}" for name, reason in self.failures.items()]
+
+
+@dataclass(frozen=True)
+class Track:
+    device: torch.device
+    threads: int
+    patience: float | None = None  # the seconds that a contender may take to get ready, or for one lap
+
+    def race(self, contenders: Mapping[str, Contender], laps: int) -> Results:
+        results, lanes = Results(), dict[str, _Lane]()
+
+        @contextlib.contextmanager
+        def may_drop_out(name: str) -> Iterator[None]:
+            try:
+                yield
+            except DroppedOut as reason:
+                results.failures[name] = str(reason)
+                results.laps.pop(name, None)
+                lanes.pop(name).close()
+
+        try:
+            for name, contender in contenders.items():
+                lanes[name] = _Lane(contender, self.device, self.threads, self.patience)
+                with may_drop_out(name):
+                    lanes[name].hear()
+            for lap in range(laps):
+                for name in list(lanes)[:: -1 if lap % 2 else 1]:
+                    with may_drop_out(name):
+                        results.laps.setdefault(name, []).append(lanes[name].lap())
+        finally:
+            for lane in lanes.values():
+                lane.close()
+        return results
+
+
+def ratio(above: Sequence[float], below: Sequence[float]) -> str:
+    """Of the totals, with the quartiles of the ratios lap by lap."""
+    each = [a / b for a, b in zip(above, below, strict=True)]
+    low, _, high = statistics.quantiles(each, method="inclusive")
+    return f"{sum(above) / sum(below):.2f}x ({low:.2f}-{high:.2f})"
