@@ -133,16 +133,24 @@ class Ring:
 def train_ring(
     settings: Settings, size: Size, seeds: Sequence[int], steps: int
 ) -> tuple[dict[str, Any], dict[int, Tensor]]:
-    """Per seed, the modes and the share of good samples over the last 30% of the run; and samples by step."""
-    ring, samples = Ring(settings, size, seeds), {}
+    """Each seed's scores over the last 30% of the run, and samples by step."""
+    ring, samples, shifts = Ring(settings, size, seeds), {}, {}
     stops = {math.ceil(steps * part / EVALUATIONS) for part in range(1, EVALUATIONS + 1)}
     for step in trange(1, steps + 1, leave=False, disable=None):
+        before = ring.samples() if step in stops else None
         ring.iterate()
-        if step in stops:
+        if before is not None:
             samples[step] = ring.samples()
-    late = np.array(
-        [[coverage(points) for points in stacked] for step, stacked in samples.items() if step > 0.7 * steps]
-    )
-    modes, good = late.mean(0).T.tolist()
-    diverged = [not bool((points.norm(dim=1).median() < 10).item()) for points in samples[steps]]
-    return {"modes": modes, "good_fraction": good, "diverged": diverged}, samples
+            shifts[step] = (samples[step] - before).square().mean((1, 2)).sqrt()
+    late = [step for step in samples if step > 0.7 * steps]
+    covered = np.array([[coverage(points) for points in samples[step]] for step in late])
+    modes, good = covered.mean(0).T.tolist()
+    shift = torch.stack([shifts[step] for step in late]).mean(0).tolist()
+    scores = {
+        "modes": modes,
+        "good_fraction": good,
+        "oscillation": np.ptp(covered[:, :, 0], axis=0).tolist(),
+        "shifting_difference": [value if math.isfinite(value) else None for value in shift],
+        "diverged": [not bool((points.norm(dim=1).median() < 10).item()) for points in samples[steps]],
+    }
+    return scores, samples

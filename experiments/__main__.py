@@ -1,0 +1,38 @@
+"""python -m experiments, from the root of the checkout."""
+
+from pathlib import Path
+
+import click
+
+from stylegan2ada_bmc.cli.common import CONTEXT, Command, flag
+from stylegan2ada_bmc.errors import InputError
+
+from . import results
+from .protocol import EXPERIMENTS
+
+_BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
+_results_flag = flag("--results path", click.Path(path_type=Path), "The per-run numbers.", default=results.DEFAULT_PATH)
+
+
+@click.group(context_settings=CONTEXT)
+def main() -> None:
+    """The study of which controller helps."""
+
+
+@main.command(cls=Command)
+@click.argument("names", nargs=-1, type=click.Choice(list(_BY_NAME)))
+@flag("--data", str, "CIFAR-10 at 16 pixels.", metavar="PATH", default="")
+@flag("--outdir", click.Path(path_type=Path), "Where the runs go.", default="sweeps/study")
+@_results_flag
+def run(names: tuple[str, ...], data: str, outdir: Path, path: Path) -> None:
+    """Run what the results lack of the experiments NAMES, or of all. Start it once for each core."""
+    from . import running
+
+    chosen = [_BY_NAME[name] for name in names or _BY_NAME]
+    if not data and not all(experiment.is_ring for experiment in chosen):
+        raise InputError("The experiments on images need --data.")
+    running.run(chosen, data, outdir, path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""results.csv: one row for each run, added as it ends."""
+
+import csv
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .protocol import Arm, Experiment, Flags
+
+DEFAULT_PATH = Path(__file__).with_name("results.csv")
+
+
+class Row(NamedTuple):
+    experiment: str
+    arm: str
+    flags: str
+    seed: int
+    diverged: int
+    score: float  # modes on the ring, the Fréchet distance on images
+    oscillation: float
+    shifting_difference: float
+    cpu_seconds: float
+    good_fraction: float = math.nan  # on the ring
+    untrained_score: float = math.nan  # on images
+
+
+def spelt(flags: Flags) -> str:
+    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in flags.items())
+
+
+def read(path: Path) -> list[Row]:
+    lines = list(csv.reader(path.read_text().splitlines()))[1:] if path.exists() else []
+    kinds = Row.__annotations__.values()
+    return [Row(*(kind(cell) for kind, cell in zip(kinds, line, strict=True))) for line in lines]
+
+
+def append(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("a", newline="") as file:
+        cells = [[f"{cell:.5g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+        csv.writer(file, lineterminator="\n").writerows([*[Row._fields] * (file.tell() == 0), *cells])
+
+
+def select(rows: Sequence[Row], experiment: Experiment, arm: Arm, flags: Flags, seeds: Sequence[int]) -> list[Row]:
+    return [row for row in rows if row[:3] == (experiment.name, arm.name, spelt(flags)) and row.seed in seeds]
+
+
+def candidates(rows: Sequence[Row], experiment: Experiment, arm: Arm) -> list[Flags]:
+    """None until the arm that this one builds on is tuned."""
+    if arm.on_top_of is None:
+        return list(arm.candidates)
+    base = chosen(rows, experiment, next(other for other in experiment.arms if other.name == arm.on_top_of))
+    return [] if base is None else [base | flags for flags in arm.candidates]
+
+
+def chosen(rows: Sequence[Row], experiment: Experiment, arm: Arm) -> Flags | None:
+    """The candidate with the fewest divergences and then the best score, once all have been tried."""
+    options, seeds = candidates(rows, experiment, arm), experiment.tuning.seeds
+    if len(options) < 2:
+        return next(iter(options), None)
+    trials = [select(rows, experiment, arm, flags, seeds) for flags in options]
+    if any(len(trial) < len(seeds) for trial in trials):
+        return None
+
+    def badness(trial: list[Row]) -> tuple[int, float]:
+        losses = [-row.score - row.good_fraction if experiment.is_ring else row.score for row in trial]
+        return sum(row.diverged for row in trial), statistics.fmean(losses)
+
+    return options[trials.index(min(trials, key=badness))]
