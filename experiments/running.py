@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
+import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,65 +24,72 @@ from .protocol import Arm, Experiment, Flags, Stage
 from .results import Row
 
 
+class Trial(NamedTuple):
+    flags: Flags
+    seed: int
+
+
 class Job(NamedTuple):
+    """One run on images, or several side by side on the ring."""
+
     experiment: Experiment
     arm: Arm
-    flags: Flags
-    stage: Stage
+    trials: list[Trial]
+    length: int
 
-    def row(self, seed: int, *measures: float, **others: float) -> Row:
-        return Row(self.experiment.name, self.arm.name, results.spelt(self.flags), seed, *measures, **others)  # type: ignore[arg-type]
+    def row(self, trial: Trial, diverged: bool, *measures: float, **others: float) -> Row:
+        key = self.experiment.name, self.arm.name, results.spelt(trial.flags), trial.seed
+        return Row(*key, int(diverged), *map(float, measures), **others)
 
 
-def pending(rows: Sequence[Row], experiment: Experiment) -> Iterator[Job]:
+def pending(rows: Sequence[Row], experiment: Experiment) -> list[Job]:
     """Tuning first. On images it goes seed by seed, so that a study cut short has every arm."""
 
-    def parts(stage: Stage) -> list[Stage]:
-        return [stage] if experiment.is_ring else [stage._replace(seeds=(seed,)) for seed in stage.seeds]
+    def lacking(arm: Arm, options: list[Flags], stage: Stage) -> list[Job]:
+        trials = [
+            Trial(flags, seed)
+            for flags, seed in itertools.product(options, stage.seeds)
+            if not results.select(rows, experiment, arm, flags, [seed])
+        ]
+        groups = [trials] if experiment.is_ring else [[trial] for trial in trials]
+        return [Job(experiment, arm, group, stage.length) for group in groups if group]
 
-    jobs = [
-        Job(experiment, arm, flags, stage)
-        for arm in experiment.arms
-        if len(arm.candidates) > 1
-        for flags in results.candidates(rows, experiment, arm)
-        for stage in parts(experiment.tuning)
-    ]
-    for stage in parts(experiment.report):
-        choices = ((arm, results.chosen(rows, experiment, arm)) for arm in experiment.arms)
-        jobs += [Job(experiment, arm, flags, stage) for arm, flags in choices if flags is not None]
-    return (job for job in jobs if not results.select(rows, experiment, job.arm, job.flags, job.stage.seeds))
+    tuning, reporting = list[Job](), list[Job]()
+    for arm in experiment.arms:
+        if (flags := results.chosen(rows, experiment, arm)) is None:
+            tuning += lacking(arm, results.candidates(rows, experiment, arm), experiment.tuning)
+        else:
+            reporting += lacking(arm, [flags], experiment.report)
+    return tuning + sorted(reporting, key=lambda job: job.trials[0].seed)
 
 
 def _on_the_ring(job: Job) -> list[Row]:
-    seeds, began = job.stage.seeds, time.process_time()
-    scores, _ = train_ring(ring_settings(job.experiment.flags | job.flags), SIZES["small"], seeds, job.stage.length)
-    seconds = (time.process_time() - began) / len(seeds)
+    runs = [ring_settings(job.experiment.flags | flags | {"seed": seed}) for flags, seed in job.trials]
+    began = time.process_time()
+    scores, _ = train_ring(runs, SIZES["small"], job.length)
+    seconds = (time.process_time() - began) / len(runs)
     columns = (scores[name] for name in ("diverged", "modes", "oscillation", "shifting_difference", "good_fraction"))
     return [
-        job.row(seed, int(diverged), modes, oscillation, math.nan if shift is None else shift, seconds, good)
-        for seed, diverged, modes, oscillation, shift, good in zip(seeds, *columns, strict=True)
+        job.row(trial, diverged, modes, oscillation, math.nan if shift is None else shift, seconds, good)
+        for trial, diverged, modes, oscillation, shift, good in zip(job.trials, *columns, strict=True)
     ]
 
 
 def _on_images(job: Job, data: str, outdir: Path) -> list[Row]:
-    (seed,), began = job.stage.seeds, time.process_time()
-    folder = outdir / job.experiment.name / f"{job.stage.length}-kimg"
-    own = {"data": data, "outdir": str(folder), "kimg": job.stage.length, "seed": seed, "resume": "auto"}
+    (trial,), began = job.trials, time.process_time()
+    folder = outdir / job.experiment.name / f"{job.length}-kimg"
+    own = {"data": data, "outdir": str(folder), "kimg": job.length, "seed": trial.seed, "resume": "auto"}
     try:
-        run_dir, finished = launch.train(job.experiment.flags | job.flags | own)
+        run_dir, finished = launch.train(job.experiment.flags | trial.flags | own)
     except Diverged:
-        return [job.row(seed, 1, *[math.nan] * 3, time.process_time() - began)]
+        return [job.row(trial, True, *[math.nan] * 3, time.process_time() - began)]
     if not finished:
         raise KeyboardInterrupt
-    run = read_run(run_dir)
+    run, seconds = read_run(run_dir), time.process_time() - began
     comparison = compare([run])
-    score, oscillation, shift, _ = comparison.settings[0].measures[seed]
+    score, oscillation, shift, _ = comparison.settings[0].measures[trial.seed]
     untrained = float(run.scores[comparison.metric].values[0])
-    return [
-        job.row(
-            seed, 0, float(score), oscillation, float(shift), time.process_time() - began, untrained_score=untrained
-        )
-    ]
+    return [job.row(trial, False, score, oscillation, shift, seconds, untrained_score=untrained)]
 
 
 def run(experiments: Sequence[Experiment], data: str, outdir: Path, path: Path) -> None:

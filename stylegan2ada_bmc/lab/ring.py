@@ -1,6 +1,6 @@
 """A GAN on a ring of 8 Gaussians, under train.py's own objectives and controllers.
 
-The seeds' networks are stacked, so that one batched product serves them all. Each has its own controllers.
+The runs' networks are stacked, so that one batched product serves them all. Each has its own seed and gains.
 """
 
 import itertools
@@ -58,7 +58,7 @@ class _Stack:
 def _run(tensors: Sequence[Tensor], x: Tensor, _labels: object = None) -> Tensor:
     product = torch.baddbmm if x.ndim == 3 else torch.addmm
     for layer, (weight, bias) in enumerate(zip(tensors[::2], tensors[1::2], strict=True)):
-        x = product(bias, x.relu() if layer else x, weight)
+        x = product(bias, x.relu_() if layer else x, weight)
     return x
 
 
@@ -69,18 +69,19 @@ def coverage(points: Tensor) -> tuple[int, float]:
 
 
 class Ring:
-    def __init__(self, settings: Settings, size: Size, seeds: Sequence[int]) -> None:
-        self.settings, self.size, self.game = settings, size, loss.OBJECTIVES[settings.loss]
-        self.streams = [torch.Generator().manual_seed(stream_seed(seed, "ring")) for seed in seeds]
+    def __init__(self, runs: Sequence[Settings], size: Size) -> None:
+        """The runs share their loss, and which controllers they have."""
+        self.size, self.game = size, loss.OBJECTIVES[runs[0].loss]
+        self.penalties = torch.tensor([[run.gamma, run.r2_gamma] for run in runs]).T[:, :, None, None]
+        self.streams = [torch.Generator().manual_seed(stream_seed(run.seed, "ring")) for run in runs]
         self.G, self.D = _Stack(size.G, self.streams, True), _Stack(size.D, self.streams, False)
-        self.optimizers = {net: torch.optim.RMSprop(net.tensors, size.rate) for net in (self.G, self.D)}
-        # Views of each seed's own part of D, for the controllers that change weights.
-        parts = [[tensor.detach()[index] for tensor in self.D.tensors] for index in range(len(seeds))]
+        self.optimizers = {net: torch.optim.RMSprop(net.tensors, size.rate, foreach=True) for net in (self.G, self.D)}
+        # Views of each run's own part of D, for the controllers that change weights.
+        parts = [[tensor.detach()[index] for tensor in self.D.tensors] for index in range(len(runs))]
         self.heads = [nn.ParameterList(part[-2:]) for part in parts]
         alone = Processes(torch.device("cpu"))
         self.controllers = [
-            create_controllers(settings.with_seed(seed), (2,), 0, part, alone, compact=False)
-            for seed, part in zip(seeds, parts, strict=True)
+            create_controllers(run, (2,), 0, part, alone, compact=False) for run, part in zip(runs, parts, strict=True)
         ]
 
     def _normal(self, width: int) -> Tensor:
@@ -106,13 +107,13 @@ class Ring:
         self._step(self.G, losses, [controller.generator_terms(b) for group, b in pairs for controller in group])
 
     def _train_discriminator(self) -> None:
-        settings, no_labels = self.settings, torch.empty(self.size.batch, 0)
-        reals = self._reals().requires_grad_(settings.gamma > 0)
-        fakes = self.G(self._normal(self.size.G[0])).detach().requires_grad_(settings.r2_gamma > 0)
+        (r1, r2), no_labels = self.penalties, torch.empty(self.size.batch, 0)
+        reals = self._reals().requires_grad_(bool(r1.any()))
+        fakes = self.G(self._normal(self.size.G[0])).detach().requires_grad_(bool(r2.any()))
         real, fake = self.D(reals), self.D(fakes)
         losses, terms = self.game.discriminator(real, fake), []
-        for weight, logits, points in ((settings.gamma, real, reals), (settings.r2_gamma, fake, fakes)):
-            if weight:
+        for weight, logits, points in ((r1, real, reals), (r2, fake, fakes)):
+            if points.requires_grad:
                 losses = losses + weight / 2 * loss.gradient(logits, points).square().sum(2, keepdim=True)
         if self.controllers[0]:
             own_weights = zip(*(tensor.unbind() for tensor in self.D.tensors), strict=True)
@@ -130,11 +131,9 @@ class Ring:
         return self.G(z.expand(len(self.streams), -1, -1))
 
 
-def train_ring(
-    settings: Settings, size: Size, seeds: Sequence[int], steps: int
-) -> tuple[dict[str, Any], dict[int, Tensor]]:
-    """Each seed's scores over the last 30% of the run, and samples by step."""
-    ring, samples, shifts = Ring(settings, size, seeds), {}, {}
+def train_ring(runs: Sequence[Settings], size: Size, steps: int) -> tuple[dict[str, Any], dict[int, Tensor]]:
+    """Each run's scores over the last 30% of its steps, and samples by step."""
+    ring, samples, shifts = Ring(runs, size), {}, {}
     stops = {math.ceil(steps * part / EVALUATIONS) for part in range(1, EVALUATIONS + 1)}
     for step in trange(1, steps + 1, leave=False, disable=None):
         before = ring.samples() if step in stops else None

@@ -56,7 +56,7 @@ def report(flags: Mapping[str, Any], size: str, seeds: Sequence[int], steps: int
     figure.subplots_adjust(0.02, 0.12 / (drawn * len(every)), 0.98, 1 - 0.12 / (drawn * len(every)), 0.05, 0.3)
     axes, rows, results = iter(figure.subplots(drawn * len(every), _COLUMNS, squeeze=False)), [], []
     for settings in every:
-        scores, samples = train_ring(settings, SIZES[size], seeds, steps)
+        scores, samples = train_ring([replace(settings, seed=seed) for seed in seeds], SIZES[size], steps)
         for index in range(drawn):
             _draw(next(axes), samples, index, f"{_label(settings)}; seed {seeds[index]}")
         form = settings.bmc_form if settings.uses_bmc else None

@@ -1,6 +1,6 @@
 """Every setting of a run. A preset is a Settings, and each flag overrides the field of its name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 GAINS = ("bmc_rho1", "bmc_rho2", "nf_lambda", "pd_gain", "negative_momentum", "weight_decay")
 LOSSES = ("logistic", "minimax", "wgan", "hinge", "lsgan", "relativistic")
@@ -107,9 +107,6 @@ class Settings:
     @property
     def uses_momentum(self) -> bool:
         return self.negative_momentum > 0 or self.weight_decay > 0
-
-    def with_seed(self, seed: int) -> "Settings":
-        return replace(self, seed=seed)
 
     @property
     def resumes(self) -> bool:
