@@ -31,8 +31,8 @@ class Work(NamedTuple):
 
 
 WORKS = {
-    "narrow": Work({"cfg": "cifar", "cbase": 2048, "cmax": 64, "batch": 32}, 32, laps=12, per_lap=4),
-    "cifar-16": Work({"cfg": "cifar", "batch": 16}, 32, laps=16, per_lap=1),
+    "narrow": Work({"cfg": "cifar", "cbase": 2048, "cmax": 64, "batch": 32}, 32, laps=8, per_lap=4),
+    "cifar-8": Work({"cfg": "cifar", "batch": 8}, 32, laps=16, per_lap=1),
     "cifar": Work({"cfg": "cifar"}, 32, laps=5, per_lap=16, warm_laps=3),
     "paper256": Work({"cfg": "paper256", "batch": 32}, 256, laps=3, per_lap=16, warm_laps=3),
 }
@@ -46,7 +46,7 @@ def compare(work: Work, checkouts: Sequence[Path], track: Track) -> str:
         types = {"ours": half}
         if track.device.type == "cuda":
             contenders["ours --graphs=0"] = partial(ours.train, flags | {"graphs": False}, *pace)
-            contenders["ours --nhwc=1"] = partial(ours.train, flags | {"nhwc": True}, *pace)
+            contenders["ours --nhwc=0"] = partial(ours.train, flags | {"nhwc": False}, *pace)
         elif half != torch.float32:
             contenders["ours --fp32=1"] = partial(ours.train, flags | {"fp32": True}, *pace)
         # On a CPU, stylegan2-ada-pytorch would otherwise emulate float16, at a tenth of the speed.

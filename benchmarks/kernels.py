@@ -85,7 +85,7 @@ def _run(checkout: Path | None, clock: Clock) -> None:
 
 def compare(checkouts: Sequence[Path], track: Track) -> str:
     cases, peers = _cases(track.device), {peer.name_of(path): partial(_run, path) for path in checkouts}
-    results = track.race({"ours": partial(_run, None)} | peers, len(cases) * _ROUNDS)
+    results = track.race({"ours": partial(_run, None), **peers}, len(cases) * _ROUNDS)
     if "ours" not in results.laps:
         return "\n".join(results.notes())
 

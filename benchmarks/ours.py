@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from stylegan2ada_bmc.augment import AugmentPipe
 from stylegan2ada_bmc.data import catalogue
@@ -56,6 +57,18 @@ def train(flags: dict[str, Any], warm_laps: int, per_lap: int, clock: Clock) -> 
         clock.stop()
 
 
+class _Counter(TorchDispatchMode):
+    """PyTorch's own counter cannot follow a gradient penalty."""
+
+    flop = 0
+
+    def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if formula := flop_registry.get(function.overloadpacket):
+            self.flop += formula(*args, **(kwargs or {}), out_val=result)
+        return result
+
+
 def flop_per_image(plan: Plan) -> float:
     """Of the networks' products and convolutions, with each lazy phase at its share."""
     meta, size, total = torch.device("meta"), plan.settings.batch_gpu, 0.0
@@ -63,12 +76,12 @@ def flop_per_image(plan: Plan) -> float:
         G, D, _ = networks.create(plan.settings, plan.configs, meta, None)
         batch = Pass(torch.empty(size, *plan.info.image_shape), torch.empty(size, plan.info.label_dim))
         streams: Any = SimpleNamespace(latents=None, augmentation=None, replay=None)
-        parts = AugmentPipe(()), PathLengthPenalty(), [], streams
+        parts: Any = AugmentPipe(()), PathLengthPenalty(), [], streams
     for phase in Objectives(plan.settings, G, D, *parts, lambda count: batch.labels[:count]).phases():
         if phase.objective:
             trained = {"G": G, "D": D}[phase.network].requires_grad_(True)
-            with FlopCounterMode(display=False) as counter:
-                phase.objective(batch)[0].backward()
+            with _Counter() as counter:
+                phase.objective(batch)[0].backward(inputs=list(trained.parameters()))
             trained.requires_grad_(False)
-            total += counter.get_total_flops() / phase.interval
+            total += counter.flop / phase.interval
     return total / size

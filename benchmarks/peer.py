@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from patches.checkout_mends import restore_old_interfaces
 from stylegan2ada_bmc.snapshots.upstream_arguments import CLASS_MODULES, arguments_for
 from stylegan2ada_bmc.training import description
 from stylegan2ada_bmc.training.plan import Plan, make_plan
@@ -29,7 +28,7 @@ def enter(checkout: Path) -> None:
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(checkout))
     warnings.simplefilter("ignore")
-    restore_old_interfaces()
+    importlib.import_module("patches.checkout_mends").restore_old_interfaces()
 
 
 class _Idle:
@@ -109,3 +108,15 @@ def train(checkout: Path, flags: dict[str, Any], warm_laps: int, per_lap: int, c
             abort_fn=after_tick,
             **_loop_arguments(plan, name_of(checkout)),
         )
+
+
+def build_plugins(checkout: Path, device: torch.device) -> None:
+    """Minutes, the first time. PyTorch keeps the result."""
+    enter(checkout)
+    x = torch.zeros(1, 1, 4, 4, device=device)
+    importlib.import_module("torch_utils.ops.bias_act").bias_act(x, act="lrelu")
+    importlib.import_module("torch_utils.ops.upfirdn2d").upfirdn2d(x, x[0, 0])
+
+
+if __name__ == "__main__":
+    build_plugins(Path(sys.argv[1]), torch.device(sys.argv[2]))

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from stylegan2ada_bmc.cli.common import CONTEXT, Command, flag
+from stylegan2ada_bmc.cli.command import CONTEXT, Command
+from stylegan2ada_bmc.cli.flags import flag
 from stylegan2ada_bmc.errors import InputError
 
 from . import results
@@ -32,6 +33,17 @@ def run(names: tuple[str, ...], data: str, outdir: Path, path: Path) -> None:
     if not data and not all(experiment.is_ring for experiment in chosen):
         raise InputError("The experiments on images need --data.")
     running.run(chosen, data, outdir, path)
+
+
+@main.command(cls=Command)
+@_results_flag
+def tables(path: Path) -> None:
+    """Remake the tables and the figure of docs/choosing.md."""
+    from .tables import PAGE, figure, with_tables
+
+    rows = results.read(path)
+    PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), rows), encoding="utf-8")
+    figure(rows).savefig(PAGE.with_name("study.png"), dpi=90)
 
 
 if __name__ == "__main__":

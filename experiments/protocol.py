@@ -1,6 +1,5 @@
 """What is run. docs/choosing.md says it in words."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Flags = dict[str, Any]
@@ -17,9 +16,9 @@ class Stage(NamedTuple):
     length: int  # steps on the ring, kimg on images
 
 
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(NamedTuple):
     name: str
+    title: str
     flags: Flags
     arms: tuple[Arm, ...]  # the baseline first
     report: Stage
@@ -55,16 +54,20 @@ _IMAGES = {"cmax": 16, "batch": 64, "tick": 10, "snap": 2, "metrics": ("fd_resne
 _IMAGE_STAGES = Stage(tuple(range(10, 14)), 100), Stage((100,), 30)
 
 EXPERIMENTS = (
-    Experiment("ring-logistic", {"loss": "logistic"}, (*_ON_THE_RING, _RELATIVISTIC), *_RING_STAGES),
-    Experiment("ring-wgan", {"loss": "wgan"}, _ON_THE_RING, *_RING_STAGES),
+    Experiment(
+        "ring-logistic", "The ring, logistic loss", {"loss": "logistic"}, (*_ON_THE_RING, _RELATIVISTIC), *_RING_STAGES
+    ),
+    Experiment("ring-wgan", "The ring, WGAN loss", {"loss": "wgan"}, _ON_THE_RING, *_RING_STAGES),
     Experiment(
         "ring-long",
+        "The ring at `lab ring`'s default length",
         {"loss": "logistic"},
         (Arm("none"), Arm("BMC drift", (_RECOMMENDED | {"bmc_form": "drift"},))),
         Stage(tuple(range(20, 28)), 25_000),
     ),
     Experiment(
         "stylegan2",
+        "StyleGAN2-ADA on CIFAR-10, on top of R1",
         _IMAGES | {"cfg": "demo", "bmc_rho1": 0.0, "bmc_rho2": 0.0},
         (
             Arm("R1", _over("gamma", 0.01, 0.1, 1.0)),
@@ -78,6 +81,7 @@ EXPERIMENTS = (
     ),
     Experiment(
         "wgan-resnet",
+        "A WGAN ResNet on CIFAR-10",
         _IMAGES | {"cfg": "resnet", "loss": "wgan", "glr": 0.001, "dlr": 0.001},
         (
             Arm("none"),

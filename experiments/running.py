@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -37,7 +37,7 @@ class Job(NamedTuple):
     trials: list[Trial]
     length: int
 
-    def row(self, trial: Trial, diverged: bool, *measures: float, **others: float) -> Row:
+    def row(self, trial: Trial, diverged: bool, *measures: float, **others: Any) -> Row:
         key = self.experiment.name, self.arm.name, results.spelt(trial.flags), trial.seed
         return Row(*key, int(diverged), *map(float, measures), **others)
 

@@ -14,7 +14,8 @@ from typing import Any
 import checkout_mends
 import click
 
-from stylegan2ada_bmc.cli.common import CONTEXT, Command, given
+from stylegan2ada_bmc.cli.command import CONTEXT, Command
+from stylegan2ada_bmc.cli.flags import given
 from stylegan2ada_bmc.cli.train import controller_flags
 from stylegan2ada_bmc.data.dataset import DatasetInfo
 from stylegan2ada_bmc.devices import choose_device

@@ -19,11 +19,16 @@ def from_hub(timm_name: str) -> Download:
     return Download(f"{site}/timm/{timm_name}/resolve/main/model.safetensors", f"weights/{timm_name}.safetensors")
 
 
+def starts_as_safetensors(head: bytes) -> bool:
+    """Eight bytes of length, and then JSON."""
+    return head[8:9] == b"{"
+
+
 def read_weights(path: Path) -> dict[str, Tensor]:
     """A safetensors file, or a state dict that torch.save wrote."""
     try:
         with path.open("rb") as file:
-            is_safetensors = file.read(9)[8:] == b"{"
+            is_safetensors = starts_as_safetensors(file.read(9))
         with warnings.catch_warnings(action="ignore"):
             state = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
         if not (isinstance(state, dict) and all(isinstance(value, Tensor) for value in state.values())):

@@ -118,7 +118,7 @@ def test_ring_coverage():
 
 
 def test_the_papers_ring_has_its_parameter_counts():
-    stacked = ring.Ring(ring_settings({}, "paper"), ring.SIZES["paper"], [0])
+    stacked = ring.Ring([ring_settings({}, "paper")], ring.SIZES["paper"])
     assert [sum(tensor.numel() for tensor in net.tensors) for net in (stacked.G, stacked.D)] == [20_994, 264_705]
 
 
@@ -135,11 +135,13 @@ def test_the_papers_ring_has_its_parameter_counts():
     ids=str,
 )
 def test_a_ring_seed_feels_its_controller_and_not_its_neighbours(flags):
-    def samples(flags, seeds):
-        return ring.train_ring(ring_settings(flags), ring.SIZES["small"], seeds, 5)[1][5][-1]
+    def last_samples(*runs):
+        return ring.train_ring([ring_settings(run) for run in runs], ring.SIZES["small"], 5)[1][5][-1]
 
-    alone = samples(flags, [7])
-    beside, plain = ((other - alone).abs().max() for other in (samples(flags, [1, 7]), samples({}, [7])))
+    stronger = {name: value if name == "bmc_form" else 3 * value for name, value in flags.items()}
+    own = flags | {"seed": 7}
+    alone = last_samples(own)
+    beside, plain = ((other - alone).abs().max() for other in (last_samples(stronger, own), last_samples({"seed": 7})))
     assert beside < 1e-5
     assert plain > 1e-4
 
@@ -148,5 +150,7 @@ def test_the_ring_command(lab):
     data, text = lab("ring", "--seeds=0,5", "--steps=30", "--bmc-rho1=0.1")
     assert (len(data["modes"]), len(data["good_fraction"]), data["bmc_form"]) == (2, 2, "state")
     assert "state form" in text
+    assert len(data["oscillation"]) == 2
+    assert all(0 < shift < 0.1 for shift in data["shifting_difference"])
     assert len(lab("ring", "--all", "--seeds=0", "--steps=2")[0]["settings"]) == 10
     assert "--nf-lambda cannot go" in refusal("lab", "ring", "--all", "--nf-lambda=1")

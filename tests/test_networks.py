@@ -65,12 +65,9 @@ def test_outputs(name, channels_last, device):
         assert_near(value, data[key], 1e-4, key)
 
 
-@needs_shared
-@each_net
-@each_layout
-def test_gradients_of_all_four_phases(name, channels_last, device, monkeypatch):
-    data, G, D, z, c, real, real_c = load(name, device, Arithmetic(channels_last=channels_last))
-    monkeypatch.setattr(G.synthesis, "forward", partial(G.synthesis.forward, noise_mode="const"))
+def phase_gradients(name, device, arithmetic, **changes):
+    data, G, D, z, c, real, real_c = load(name, device, arithmetic, **changes)
+    G.synthesis.forward = partial(G.synthesis.forward, noise_mode="const")
     penalty = loss.PathLengthPenalty().to(device)
     penalty.a.fill_(data["pl_mean_before"].item())
     settings = Settings(gamma=data.json("loss_kwargs")["r1_gamma"], style_mixing=0)
@@ -79,17 +76,36 @@ def test_gradients_of_all_four_phases(name, channels_last, device, monkeypatch):
     objectives.normal = lambda *shape: z[: shape[0]] if len(shape) == 2 else data["pl_noise"].to(device)
 
     for phase in objectives.phases():
-        expected = Golden(name, f"grad/{phase.name}/").tensors()
         parameters = dict({"G": G, "D": D}[phase.network].named_parameters())
-        assert parameters.keys() == expected.keys()
         scalar, logged = phase.objective(Pass(real, real_c))
-        gradients = torch.autograd.grad(scalar, list(parameters.values()), allow_unused=True)
+        gradients = torch.autograd.grad(scalar, list(parameters.values()), materialize_grads=True)
+        found, expected = dict(zip(parameters, gradients, strict=True)), Golden(name, f"grad/{phase.name}/").tensors()
+        assert found.keys() == expected.keys()
+        yield phase, found, expected, logged | {"pl_mean": penalty.a}
+
+
+@needs_shared
+@each_net
+@each_layout
+def test_gradients_of_all_four_phases(name, channels_last, device):
+    data = Golden(name)
+    for phase, found, expected, logged in phase_gradients(name, device, Arithmetic(channels_last=channels_last)):
         largest = max(gradient.abs().max() for gradient in expected.values())
-        for key, gradient in zip(parameters, gradients, strict=True):
+        for key, gradient in found.items():
             assert_near(gradient, expected[key], 2e-4, f"{phase.name} {key}", floor=0.01 * largest)
         if phase.name == "Greg":
             assert_near(logged["Loss/pl_penalty"], data["pl_penalty"], 1e-4)
-            assert_near(penalty.a, data["pl_mean_after"], 1e-4)
+            assert_near(logged["pl_mean"], data["pl_mean_after"], 1e-4)
+
+
+@needs_shared
+@each_net
+def test_bfloat16_gradients_point_the_same_way(name, device):
+    """Rounding moves a few activations across the ramp's kink, so single entries cannot be compared."""
+    for phase, *sides, _ in phase_gradients(name, device, Arithmetic(half=torch.bfloat16), num_fp16_res=4):
+        found, expected = (torch.cat([side[key].cpu().flatten() for key in sides[0]]) for side in sides)
+        assert torch.cosine_similarity(found, expected, 0) > 0.99, phase.name
+        assert 0.9 < found.norm() / expected.norm() < 1.1, phase.name
 
 
 @needs_shared

@@ -35,7 +35,7 @@ def gradients_on_fixed_samples(processes, flags, order):
     trainer, found = Trainer(make_plan(flags), processes), []
     size = trainer.settings.batch_gpu
     latents, classes = (iter(tensor.split(size) * 4) for tensor in (z, labels))
-    trainer.objectives.normal, trainer.objectives.draw_labels = lambda *_: next(latents), lambda _: next(classes)
+    trainer.objectives.normal, trainer._draw_labels = lambda *_: next(latents), lambda _: next(classes)
     synthesis = trainer.G.synthesis.forward
     trainer.G.synthesis.forward = lambda ws, rng: synthesis(ws, "const")
     for buffer in trainer.controllers[1].children():  # NF replays the newest samples
@@ -55,7 +55,7 @@ def as_rank(rank, flags, folder):
 @pytest.mark.parametrize("form", ["paper", "state"])
 def test_two_processes_of_two_passes_give_one_processs_gradients(pictures, tmp_path, form):
     flags = {"data": str(pictures), "cbase": 64, "cmax": 8, "batch": 16, "cond": True, "aug": "noaug", "device": "cpu"}
-    flags |= {"metrics": (), "style_mixing": 0, "pl_weight": 0, "gamma": 5, "mbstd": 4}
+    flags |= {"metrics": (), "style_mixing": 0, "pl_weight": 0, "gamma": 5, "mbstd": 4, "fp32": True}
     flags |= {"bmc_rho1": 0.5, "bmc_rho2": 0.2, "bmc_form": form, "nf_lambda": 1, "pd_gain": 2}
     workers = [
         FORKS.Process(target=as_rank, args=(rank, flags | {"gpus": 2, "batch_gpu": 4}, tmp_path)) for rank in (0, 1)

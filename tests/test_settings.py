@@ -99,18 +99,21 @@ def test_default_nf_buffers_stay_within_4_gib(monkeypatch, resolution, batch, gp
 
 
 @pytest.mark.parametrize(
-    ("kimg", "resolution", "device", "shape"),
+    ("kimg", "resolution", "device", "millions", "shape"),
     [
-        (25000, 32, "cuda", (32, 32)),
-        (25000, 256, "cuda", (30, 16)),
-        (25000, 1024, "cuda", (7, 4)),
-        (25000, 32, "cpu", (16, 16)),
-        (1, 32, "cpu", (10, 10)),
-        (0.064, 32, "cpu", (4, 4)),
+        (25000, 32, "cuda", 20, (32, 32)),
+        (25000, 256, "cuda", 20, (30, 16)),
+        (25000, 1024, "cuda", 20, (7, 4)),
+        (25000, 32, "cpu", 1, (16, 16)),
+        (25000, 32, "cpu", 20, (6, 6)),
+        (25000, 256, "cpu", 20, (4, 4)),
+        (1, 32, "cpu", 1, (10, 10)),
+        (0.064, 32, "cpu", 1, (4, 4)),
     ],
 )
-def test_grids_are_upstreams_unless_that_would_be_slow(kimg, resolution, device, shape):
-    assert grid_shape(resolve({"data": "x", "kimg": kimg}, resolution), resolution, torch.device(device)) == shape
+def test_grids_are_upstreams_unless_that_would_be_slow(kimg, resolution, device, millions, shape):
+    settings = resolve({"data": "x", "kimg": kimg}, resolution)
+    assert grid_shape(settings, resolution, torch.device(device), millions * 10**6) == shape
 
 
 def test_durations():

@@ -68,11 +68,25 @@ def test_lazy_penalties_step_every_parameter_on_their_schedule(make, flags, G_st
 def test_accumulated_passes_are_averaged(make):
     gradients = []
     for size in (8, 2):
-        trainer = make(batch_gpu=size, mbstd=1, aug="noaug")
+        trainer = make(batch_gpu=size, mbstd=1, aug="noaug", fp32=True)
         trainer.phases = trainer.phases[3:]  # R1 draws nothing at random
         gradients.append(iterate(trainer).optimizers["D"].gradient)
     assert gradients[0].any()
     assert_near(*gradients, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("in_hardware", "flags", "dtype"),
+    [(True, {}, torch.bfloat16), (False, {}, torch.float32), (True, {"fp32": True}, torch.float32)],
+)
+def test_a_cpu_trains_in_bfloat16_only_if_it_has_it(make, monkeypatch, in_hardware, flags, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": in_hardware})
+    trainer, types = make(ops="reference", **flags), []
+    for block in (trainer.G.synthesis.b16, trainer.D.b16, trainer.G_ema.synthesis.b16):
+        block.register_forward_pre_hook(lambda _, inputs: types.append(inputs[0].dtype))
+    trainer.D(trainer.G(torch.zeros(2, 8)))
+    trainer.G_ema(torch.zeros(2, 8))
+    assert types == [dtype, dtype, torch.float32]
 
 
 def test_gradients_that_are_not_finite_are_replaced(make):
@@ -164,10 +178,10 @@ def test_statistics_pool_every_value_and_repeat_for_a_phase_that_did_not_run():
 def test_the_shifting_difference_is_the_change_of_gs_images_in_one_iteration(make):
     trainer = iterate(make(glr=0.05, ema_kimg=1000, ema_rampup=None))
     z = torch.from_numpy(np.random.default_rng(0).standard_normal((64, 8), np.float32))
-    before = copy.deepcopy(trainer.G)(z, noise_mode="const")
+    before = copy.deepcopy(trainer.G)(z, noise_mode="const", force_fp32=True)
     with Probe(trainer).around_iteration():
         iterate(trainer)
-    change = (trainer.G(z, noise_mode="const") - before).flatten(1).numpy()
+    change = (trainer.G(z, noise_mode="const", force_fp32=True) - before).flatten(1).numpy()
     logged = trainer.statistics.summarise(trainer.processes)["Progress/shifting_difference"]
     assert logged["mean"] == pytest.approx(np.sqrt((change**2).mean(1)).mean(), rel=1e-5)
     assert logged["mean"] > 0.01

@@ -3,7 +3,7 @@
 import click
 
 from .calc_metrics import calc_metrics
-from .common import CONTEXT
+from .command import CONTEXT
 from .dataset_tool import dataset_tool
 from .export import export, legacy
 from .lab import lab

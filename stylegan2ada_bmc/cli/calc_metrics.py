@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from .common import Command, flag, given, machine_flags, metric_flags, network_flag
+from .command import Command
+from .flags import flag, given, machine_flags, metric_flags, network_flag
 
 
 @click.command("calc_metrics", cls=Command)

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 from click import Choice, IntRange
 
-from .common import Command, flag
+from .command import Command
+from .flags import flag
 
 
 @click.command("dataset_tool", cls=Command)

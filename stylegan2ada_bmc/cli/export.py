@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from ..errors import InputError
-from .common import Command, flag, network_flag
+from .command import Command
+from .flags import flag, network_flag
 
 log = logging.getLogger(__name__)
 

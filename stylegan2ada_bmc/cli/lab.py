@@ -11,8 +11,10 @@ from click import Choice, IntRange
 from ..errors import InputError
 from ..files import atomic_path
 from ..training.settings import LOSSES
-from .common import CONTEXT, Command, Decorator, Numbers, Real, flag, given, options
+from .command import CONTEXT, Command
+from .flags import Decorator, flag, given, options
 from .train import CONTROLLER_FLAGS, PENALTY_FLAGS
+from .values import Numbers, Real
 
 _GAINS = CONTROLLER_FLAGS | PENALTY_FLAGS
 _POSITIVE = Real(0, 1e3, min_open=True)

@@ -8,19 +8,9 @@ import click
 from click import IntRange
 
 from ..errors import InputError
-from .common import (
-    MAX_SEED,
-    Command,
-    Numbers,
-    Real,
-    flag,
-    given,
-    machine_flags,
-    network_flag,
-    options,
-    switch,
-    weights_flag,
-)
+from .command import Command
+from .flags import flag, given, machine_flags, network_flag, options, switch, weights_flag
+from .values import MAX_SEED, Numbers, Real
 
 log = logging.getLogger(__name__)
 

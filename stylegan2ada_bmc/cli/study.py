@@ -6,8 +6,10 @@ from typing import Any
 import click
 
 from ..study.recipes import RECIPES
-from .common import Command, Numbers, Real, flag, given, switch
+from .command import Command
+from .flags import flag, given, switch
 from .train import CONTROLLER_FLAGS, training_flags
+from .values import Numbers, Real
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -7,7 +7,9 @@ from click import Choice, IntRange
 
 from ..training.presets import PRESETS
 from ..training.settings import LOSSES
-from .common import MAX_SEED, Command, Real, Side, flag, given, machine_flags, metric_flags, options
+from .command import Command
+from .flags import flag, given, machine_flags, metric_flags, options
+from .values import MAX_SEED, Real, Side
 
 AUGMENT_PIPES = ("blit", "geom", "color", "filter", "noise", "cutout", "bg", "bgc", "bgcf", "bgcfn", "bgcfnc")
 BMC_FORMS = ("paper", "released", "folded", "state", "drift")
@@ -87,7 +89,7 @@ training_flags = options(
     flag("--seed", IntRange(0, MAX_SEED), "The seed of every random stream.  [default: 0]"),
     flag("--gpus", IntRange(1, 4096), "Processes, one per GPU.  [default: 1]"),
     machine_flags,
-    flag("--nhwc", bool, "Keep activations channels-last.  [default: on a CPU]"),
+    flag("--nhwc", bool, "Keep activations channels-last.  [default: on a CPU, and in half precision]"),
     flag("--graphs", bool, "Replay each phase as a CUDA graph, once that has been checked.  [default: 1]"),
     flag("--nobench", bool, "Do not let cuDNN time its algorithms."),
     flag("--allow-tf32", bool, "Let CUDA use TF32 for float32 products."),

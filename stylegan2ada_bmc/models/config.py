@@ -92,13 +92,13 @@ class DiscriminatorConfig(NetworkConfig):
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """None leaves the choice to the device: float16 only on CUDA, channels-last only on a CPU."""
+    """None leaves the choice to the device: float16 only on CUDA, and channels-last on a CPU and for tensor cores."""
 
     half: torch.dtype | None = None
     channels_last: bool | None = None
 
     def prepare(self, x: torch.Tensor, allow_half: bool) -> torch.Tensor:
         half = self.half or (torch.float16 if x.is_cuda else torch.float32)
-        channels_last = x.is_cpu if self.channels_last is None else self.channels_last
-        layout = torch.channels_last if channels_last else torch.contiguous_format
-        return x.to(half if allow_half else torch.float32).contiguous(memory_format=layout)
+        dtype = half if allow_half else torch.float32
+        channels_last = x.is_cpu or dtype != torch.float32 if self.channels_last is None else self.channels_last
+        return x.to(dtype).contiguous(memory_format=torch.channels_last if channels_last else torch.contiguous_format)

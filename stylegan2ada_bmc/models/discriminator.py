@@ -6,19 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
+from ..divisors import largest_divisor
 from .config import Arithmetic, DiscriminatorConfig
 from .layers import HALF_POWER, Conv, Dense, Resampler, Shortcut, freeze
 from .mapping import Mapping
 
 
-def group_size(batch: int, limit: int | None) -> int:
-    """The largest minibatch-std group within the limit that divides the batch."""
-    return next(size for size in range(min(limit or batch, batch), 0, -1) if batch % size == 0)
-
-
 def with_minibatch_std(x: Tensor, limit: int | None, planes: int) -> Tensor:
     """Append planes that show each sample how varied its group is. Groups stride through the batch."""
-    members = group_size(x.shape[0], limit)
+    members = largest_divisor(x.shape[0], limit)
     grouped = x.unflatten(0, (members, -1))
     deviation = ((grouped - grouped.mean(0)).square().mean(0) + 1e-8).sqrt()
     spread = deviation.unflatten(1, (planes, -1)).mean((2, 3, 4)).repeat(members, 1)

@@ -57,7 +57,7 @@ class Shortcut(Resampler):
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight * (HALF_POWER / math.sqrt(x.shape[1]))
-        return ops.resampling_conv(x, weight.to(x.dtype), self.resample_filter, self.up, self.down)
+        return ops.resampling_conv(x, weight, self.resample_filter, self.up, self.down)
 
 
 class Conv(Resampler):
@@ -81,7 +81,7 @@ class Conv(Resampler):
 
     def forward(self, x: Tensor, scale: float = 1.0) -> Tensor:
         weight = self.weight * math.prod(self.weight.shape[1:]) ** -0.5
-        y = ops.resampling_conv(x, weight.to(x.dtype), self.resample_filter, down=self.down)
+        y = ops.resampling_conv(x, weight, self.resample_filter, down=self.down)
         return activate(y, self.bias, self.activation, self.clamp, scale)
 
 

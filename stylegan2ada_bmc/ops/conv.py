@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .library import layout_of
+
 _X, _W, _Y = range(3)
 
 
@@ -35,7 +37,8 @@ def conv2d(
     groups: int = 1,
     transposed: bool = False,
 ) -> Tensor:
-    """As torch's conv2d, or conv_transpose2d, without a bias."""
+    """As torch's conv2d, or conv_transpose2d, without a bias. The weight takes the type and layout of `x`."""
+    weight = weight.to(x.dtype, memory_format=layout_of(x))
     return _partial(_Form(stride, padding, groups, transposed), _Y, [x, weight, x])
 
 

@@ -55,7 +55,7 @@ def modulated_conv(
         largest = weight.abs().amax((1, 2, 3), keepdim=True)
         weight = weight / (largest * weight[0].numel() ** 0.5)
         styles = styles / styles.abs().amax(1, keepdim=True)
-    y = resampling_conv(x * styles.to(x.dtype)[:, :, None, None], weight.to(x.dtype), taps, up=up)
+    y = resampling_conv(x * styles.to(x.dtype)[:, :, None, None], weight, taps, up=up)
     if demodulate:
         variance = styles.square() @ weight.square().sum((2, 3)).T
         y = y * (variance + 1e-8).rsqrt().to(x.dtype)[:, :, None, None]

@@ -6,6 +6,7 @@ from typing import IO
 from .. import safe_pickle
 from ..downloads import Download, is_url
 from ..errors import InputError
+from ..weights import starts_as_safetensors
 from .native import read_snapshot
 from .pickles import read_pickle
 from .snapshot import Snapshot, summarise
@@ -52,7 +53,7 @@ def read_any_snapshot(file: IO[bytes], location: str) -> Snapshot:
     head = file.read(9)
     file.seek(start)
     try:
-        if head[8:] == b"{":
+        if starts_as_safetensors(head):
             snapshot = read_snapshot(file.read(), location)
         elif head.startswith(b"PK"):
             raise ValueError("it is a zip archive, as torch.save writes, and not a pickle or a safetensors file")

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..files import atomic_path
-from .presets import largest_divisor
+from .presets import with_passes
 from .run_directory import OPTIONS_FILE, OPTIONS_VERSION
 from .settings import Settings
 
@@ -63,14 +63,7 @@ def continued(saved: Settings, flags: Mapping[str, Any], run_dir: Path) -> Setti
         if name not in MACHINE_FIELDS and value != was and not (name == "kimg" and value > was):
             raise InputError(f"--{name.replace('_', '-')}={value} conflicts with {run_dir}, which has {was}.")
     settings = dataclasses.replace(saved, **flags)
-    if settings.batch % settings.gpus:
-        raise InputError(f"{settings.gpus} processes do not divide the run's batch of {settings.batch}.")
-    size = largest_divisor(settings.batch_per_process, settings.batch_gpu)
-    if "batch_gpu" in flags and size != min(settings.batch_gpu, settings.batch_per_process):
-        raise InputError(
-            f"--batch-gpu={settings.batch_gpu} does not divide each process's {settings.batch_per_process} images."
-        )
-    return dataclasses.replace(settings, batch_gpu=size)
+    return with_passes(settings, settings.batch_gpu, exact="batch_gpu" in flags)
 
 
 def newest_run_like(settings: Settings, flags: Mapping[str, Any]) -> Path | None:

@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 from ..augment import PIPELINES
+from ..divisors import largest_divisor
 from ..models import DiscriminatorConfig, GeneratorConfig
-from ..models.discriminator import group_size
 from ..snapshots.upstream_arguments import arguments_for
 from .control import PAPER_BUFFER_BATCHES, buffer_bytes, describe_controllers
 from .networks import count_parameters
@@ -84,7 +84,7 @@ def summary(plan: Plan) -> list[str]:
         + f", {s.d_steps} D steps per G step" * (s.d_steps > 1),
         "Objective": ", ".join([s.loss, *(f"{name} {weight:g}" for name, weight in penalties.items() if weight)]),
         "Batch": f"{s.batch} = {s.gpus} process(es) x {passes} pass(es) x {s.batch_gpu}"
-        + f", minibatch-std groups of {group_size(s.batch_gpu, s.mbstd)}" * (s.family == "stylegan2"),
+        + f", minibatch-std groups of {largest_divisor(s.batch_gpu, s.mbstd)}" * (s.family == "stylegan2"),
         "Augmentation": augmentation[s.aug],
         "Controllers": _controllers(plan),
         "Device": f"{plan.device}, {plan.backend} ops",

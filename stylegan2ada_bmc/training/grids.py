@@ -12,13 +12,17 @@ from ..data.dataset import Dataset
 from .settings import Settings
 from .streams import stream_seed
 
+_SLOW_DEVICE_WORK = 8 * 10**11  # images x pixels x G's parameters: a few seconds on a CPU, before the first step
 
-def grid_shape(settings: Settings, resolution: int, device: torch.device) -> tuple[int, int]:
+
+def grid_shape(settings: Settings, resolution: int, device: torch.device, G_size: int) -> tuple[int, int]:
     """Columns and rows. Upstream's grid, unless that would be more than a small share of the work."""
     grids = 3 + settings.total_images // (settings.snap * max(settings.tick_images, settings.batch))
     # Drawing an image costs about a tenth of training on one, so all grids together stay near 3%.
-    side = max(4, math.isqrt(settings.total_images // (3 * grids)))
-    side = min(side, 32 if device.type == "cuda" else 16)
+    side = min(math.isqrt(settings.total_images // (3 * grids)), 32)
+    if device.type != "cuda":
+        side = min(side, 16, math.isqrt(_SLOW_DEVICE_WORK // (G_size * resolution**2)))
+    side = max(side, 4)
     return min(max(7680 // resolution, 7), side), min(max(4320 // resolution, 4), side)
 
 
@@ -35,10 +39,11 @@ def _choose_items(dataset: Dataset, columns: int, rows: int, rng: np.random.Gene
 
 
 class SampleGrid:
-    def __init__(self, settings: Settings, dataset: Dataset, z_dim: int, device: torch.device) -> None:
-        self.columns, rows = grid_shape(settings, dataset.info.resolution, device)
+    def __init__(self, settings: Settings, dataset: Dataset, G: Any, device: torch.device) -> None:
+        size = sum(parameter.numel() for parameter in G.parameters())
+        self.columns, rows = grid_shape(settings, dataset.info.resolution, device, size)
         rng = np.random.default_rng(stream_seed(settings.seed, "grid"))
-        z = rng.standard_normal((self.columns * rows, z_dim), np.float32)
+        z = rng.standard_normal((self.columns * rows, G.z_dim), np.float32)
         reals, labels, _ = dataset.load(_choose_items(dataset, self.columns, rows, rng))
         self.reals = torch.from_numpy(reals)
         self.inputs = [torch.from_numpy(array).to(device).split(settings.batch_gpu) for array in (z, labels)]

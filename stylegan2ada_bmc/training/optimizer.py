@@ -41,7 +41,8 @@ class Optimizer:
     def step(self, images_seen: int) -> Tensor:
         """1 if some of the gradient was not finite and had to be replaced, else 0."""
         self.network.requires_grad_(False)
-        spoilt = 1 - self.processes.average(self.gradient).isfinite().all().float()
+        # The extremes, because isfinite() on all of it makes four copies.
+        spoilt = 1 - torch.stack(self.processes.average(self.gradient).aminmax()).isfinite().all().float()
         self.gradient.nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
         if self.settings.lr_drop_kimg:
             self.rule.param_groups[0]["lr"] = self.rate * 0.1 ** (images_seen // (1000 * self.settings.lr_drop_kimg))

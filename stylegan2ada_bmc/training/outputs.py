@@ -25,7 +25,7 @@ class Outputs:
         self.is_main = trainer.processes.is_main
         if self.is_main:
             self.reporter = Reporter(run_dir, next_tick_kimg)
-            self.grid = SampleGrid(plan.settings, trainer.dataset, trainer.G.z_dim, self.processes.device)
+            self.grid = SampleGrid(plan.settings, trainer.dataset, trainer.G, self.processes.device)
 
     def begin(self) -> None:
         if self.is_main:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..divisors import largest_divisor
 from ..errors import InputError
 from .settings import Settings
 
@@ -131,8 +132,14 @@ def _fit_auto(preset: Settings, resolution: int, gpus: int) -> Settings:
     )
 
 
-def largest_divisor(number: int, limit: int) -> int:
-    return next(size for size in range(min(limit, number), 0, -1) if number % size == 0)
+def with_passes(settings: Settings, size: int, exact: bool) -> Settings:
+    """Each process's share of the batch in equal passes of `size`, or unless `exact`, of the most that fit it."""
+    if settings.batch % settings.gpus:
+        raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
+    share = settings.batch_per_process
+    if exact and size < share and share % size:
+        raise InputError(f"--batch-gpu={size} does not divide each process's {share} images.")
+    return replace(settings, batch_gpu=largest_divisor(share, size))
 
 
 def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings:
@@ -154,20 +161,14 @@ def resolve(flags: Mapping[str, Any], resolution: int | None = None) -> Settings
         settings = replace(settings, bmc_limit=None)  # the paper form, asked for by name, is exactly the paper's
     if settings.nf_lambda == 0:
         settings = replace(settings, nf_buffer=None)
-    share = settings.batch_per_process
-    if "batch_gpu" not in flags:
-        # As upstream's does, --batch makes each process take its share in one pass.
-        return replace(settings, batch_gpu=largest_divisor(share, share if "batch" in flags else preset.batch_gpu))
-    if settings.batch_gpu < share and share % settings.batch_gpu and resolution:
-        raise InputError(f"--batch-gpu={settings.batch_gpu} does not divide each process's {share} images.")
-    return replace(settings, batch_gpu=min(settings.batch_gpu, share))
+    # As upstream's does, --batch makes each process take its share in one pass.
+    size = flags.get("batch_gpu", flags.get("batch", preset.batch_gpu))
+    return with_passes(settings, size, exact="batch_gpu" in flags and resolution is not None)
 
 
 def _check_combinations(settings: Settings, flags: Mapping[str, Any]) -> None:
     if not settings.data:
         raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
-    if settings.batch % settings.gpus:
-        raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
     families = {"cbase": ("stylegan2", "projected"), "freezed": ("stylegan2",)}
     for flag in ("cbase", "freezed", "backbone", "backbone_size"):
         if flag in flags and not (

@@ -1,0 +1,109 @@
+"""The tables of docs/choosing.md and its figure, from the per-run numbers."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import scipy.stats
+from matplotlib.figure import Figure
+
+from stylegan2ada_bmc.study.comparison import paired_difference
+
+from . import results
+from .protocol import EXPERIMENTS, Experiment, Flags
+from .results import Row
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "choosing.md"
+_ENOUGH_MODES = 7
+_IMPLIED_BY_NAME = ("bmc_form", "bmc_limit", "loss", "r2_gamma", "weight_decay", "fp32")
+
+
+class Reported(NamedTuple):
+    name: str
+    flags: Flags
+    rows: list[Row]
+
+    def of_survivors(self, measure: str) -> dict[int, float]:
+        return {row.seed: getattr(row, measure) for row in self.rows if not row.diverged}
+
+
+def reported(rows: Sequence[Row], experiment: Experiment) -> list[Reported]:
+    arms = []
+    for arm in experiment.arms:
+        flags = results.chosen(rows, experiment, arm)
+        if flags is not None and (own := results.select(rows, experiment, arm, flags, experiment.report.seeds)):
+            tuned = {name: flags[name] for name in arm.candidates[0] if name not in _IMPLIED_BY_NAME}
+            arms.append(Reported(arm.name, tuned, own))
+    return arms
+
+
+def has_failed(row: Row, experiment: Experiment) -> bool:
+    return bool(row.diverged) or (row.score < _ENOUGH_MODES if experiment.is_ring else row.score >= row.untrained_score)
+
+
+def _interval(values: dict[int, float], layout: str, scale: float = 1) -> str:
+    """The mean, and Student's 95% interval."""
+    found = paired_difference(values, dict.fromkeys(values, 0.0))
+    reach = f" ± {scale * (found.high - found.mean):{layout}}" * (found.pairs > 1)
+    return "–" if math.isnan(found.mean) else f"{scale * found.mean:{layout}}{reach}"
+
+
+def _cells(arm: Reported, baseline: Reported, experiment: Experiment) -> dict[str, str]:
+    difference = paired_difference(arm.of_survivors("score"), baseline.of_survivors("score"))
+    against = f"{difference.mean:+.1f} ± {difference.high - difference.mean:.1f}" if difference.pairs > 1 else "–"
+    failures, diverged = sum(has_failed(row, experiment) for row in arm.rows), sum(row.diverged for row in arm.rows)
+    low, high = scipy.stats.binomtest(failures, len(arm.rows)).proportion_ci()
+    seconds = [np.median(list(side.of_survivors("cpu_seconds").values()) or [math.nan]) for side in (arm, baseline)]
+    return {
+        "Method": arm.name,
+        "Gains": ", ".join(f"{value:g}" for value in arm.flags.values()),
+        "Modes" if experiment.is_ring else "Distance": _interval(arm.of_survivors("score"), ".1f"),
+        "Against the first": ""
+        if arm is baseline
+        else f"**{against}**"
+        if difference.low * difference.high > 0
+        else against,
+        **({"Good, %": _interval(arm.of_survivors("good_fraction"), ".0f", 100)} if experiment.is_ring else {}),
+        "Oscillation": _interval(arm.of_survivors("oscillation"), ".1f"),
+        "Shift × 1000": _interval(arm.of_survivors("shifting_difference"), ".0f", 1000),
+        "Failed": f"{failures} of {len(arm.rows)} ({100 * low:.0f}–{high:.0%})"
+        + f", {diverged} diverged" * bool(diverged),
+        "Cost": "–" if math.isnan(sum(seconds)) else f"{seconds[0] / seconds[1]:.1f}",
+    }
+
+
+def table(rows: Sequence[Row], experiment: Experiment) -> str:
+    if not (arms := reported(rows, experiment)):
+        return ""
+    cells = [_cells(arm, arms[0], experiment) for arm in arms]
+    lines = [f"| {' | '.join(line)} |" for line in (cells[0].keys(), *(row.values() for row in cells))]
+    return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:], ""])
+
+
+def with_tables(page: str, rows: Sequence[Row]) -> str:
+    """Each table follows a comment with its experiment's name."""
+    for experiment in EXPERIMENTS:
+        marker = f"<!-- {experiment.name} -->\n"
+        page = re.sub(re.escape(marker) + r"\n?(\|.*\n)*", f"{marker}\n{table(rows, experiment)}", page)
+    return page
+
+
+def figure(rows: Sequence[Row]) -> Figure:
+    drawn = [experiment for experiment in EXPERIMENTS if experiment.tuning.seeds]
+    result = Figure(figsize=(10, 6), layout="constrained")
+    for axes, experiment in zip(result.subplots(2, 2, height_ratios=(11, 7)).flat, drawn, strict=True):
+        arms = reported(rows, experiment)
+        for place, arm in enumerate(arms):
+            scores = list(arm.of_survivors("score").values())
+            colour = "C0" if place else "0.3"
+            axes.plot(scores, place + np.linspace(-0.2, 0.2, len(scores)), "o", color=colour, alpha=0.6, markersize=5)
+            if lost := len(arm.rows) - len(scores):
+                axes.text(0.5, place, f"{lost} diverged", color="C3", va="center", transform=axes.get_yaxis_transform())
+        measure = "modes held, of 8" if experiment.is_ring else "Fréchet distance (lower is better)"
+        axes.set(title=experiment.title, xlabel=measure, ylim=(len(arms) - 0.5, -0.5))
+        axes.set_yticks(range(len(arms)), [arm.name for arm in arms])
+        axes.grid(axis="y", color="0.92")
+    return result

@@ -1,0 +1,50 @@
+"""The kinds of value that flags take."""
+
+import math
+import re
+from typing import Any
+
+import click
+
+MAX_SEED = 2**32 - 1
+MAX_LIST = 1_000_000
+
+
+class Real(click.FloatRange):
+    """click's range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = click.FLOAT.convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return super().convert(number, param, ctx)
+
+
+class Side(click.ParamType):
+    name = "int"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        side = click.IntRange(4, 2**14).convert(value, param, ctx)
+        if side & (side - 1):
+            self.fail(f"{side} is not a power of two.", param, ctx)
+        return side
+
+
+class Numbers(click.ParamType):
+    """Whole numbers and inclusive ranges: `0,2-4`."""
+
+    name = "list"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[int]:
+        numbers: list[int] = []
+        for part in value.split(","):
+            match = re.fullmatch(r"\s*(\d{1,10})\s*(?:-\s*(\d{1,10})\s*)?", part)
+            if not match:
+                self.fail(f"{part!r} is neither a number nor a range such as 2-4.", param, ctx)
+            first, last = int(match[1]), int(match[2] or match[1])
+            if not first <= last <= MAX_SEED:
+                self.fail(f"{part!r} must run upwards, and end at {MAX_SEED} or below.", param, ctx)
+            if len(numbers) + last - first >= MAX_LIST:
+                self.fail(f"a list has at most {MAX_LIST:,} numbers.", param, ctx)
+            numbers += range(first, last + 1)
+        return numbers
