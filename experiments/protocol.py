@@ -50,7 +50,7 @@ _ON_THE_RING = (
 _RELATIVISTIC = Arm("relativistic, R1 and R2", _over("gamma r2_gamma", 0.01, 0.1, 1.0, loss="relativistic"))
 _RING_STAGES = Stage(tuple(range(10, 18)), 10_000), Stage((100, 101), 5_000)
 
-_IMAGES = {"cmax": 16, "batch": 64, "tick": 10, "snap": 2, "metrics": ("fd_resnet18",), "workers": 0}
+_IMAGES = {"cmax": 16, "batch": 64, "tick": 10, "snap": 4, "metrics": ("fd_resnet18",), "workers": 0}
 _IMAGE_STAGES = Stage(tuple(range(10, 14)), 100), Stage((100,), 30)
 
 EXPERIMENTS = (
@@ -82,7 +82,7 @@ EXPERIMENTS = (
     Experiment(
         "wgan-resnet",
         "A WGAN ResNet on CIFAR-10",
-        _IMAGES | {"cfg": "resnet", "loss": "wgan", "glr": 0.001, "dlr": 0.001},
+        _IMAGES | {"cfg": "resnet", "loss": "wgan", "glr": 0.0005, "dlr": 0.004},
         (
             Arm("none"),
             Arm("R1", _over("gamma", 0.2, 2.0, 20.0)),

@@ -65,8 +65,10 @@ def test_outputs(name, channels_last, device):
         assert_near(value, data[key], 1e-4, key)
 
 
-def phase_gradients(name, device, arithmetic, **changes):
+def phase_gradients(name, device, arithmetic, stored_as=torch.float32, **changes):
     data, G, D, z, c, real, real_c = load(name, device, arithmetic, **changes)
+    for parameter in (*G.parameters(), *D.parameters()):
+        parameter.data = parameter.data.to(stored_as).float()
     G.synthesis.forward = partial(G.synthesis.forward, noise_mode="const")
     penalty = loss.PathLengthPenalty().to(device)
     penalty.a.fill_(data["pl_mean_before"].item())
@@ -99,13 +101,20 @@ def test_gradients_of_all_four_phases(name, channels_last, device):
 
 
 @needs_shared
-@each_net
-def test_bfloat16_gradients_point_the_same_way(name, device):
-    """Rounding moves a few activations across the ramp's kink, so single entries cannot be compared."""
-    for phase, *sides, _ in phase_gradients(name, device, Arithmetic(half=torch.bfloat16), num_fp16_res=4):
-        found, expected = (torch.cat([side[key].cpu().flatten() for key in sides[0]]) for side in sides)
-        assert torch.cosine_similarity(found, expected, 0) > 0.99, phase.name
-        assert 0.9 < found.norm() / expected.norm() < 1.1, phase.name
+@pytest.mark.parametrize("device", ["reference", "cpu"], indirect=True)
+def test_bfloat16_disturbs_gradients_about_as_much_as_rounding_the_weights(device):
+    """Any rounding moves a few activations across the ramp's kink, so single entries cannot be compared."""
+
+    def worst_error(arithmetic, stored_as):
+        errors = []
+        for name in ("nets-rgb", "nets-cond", "nets-grey"):
+            for _, *sides, _ in phase_gradients(name, device, arithmetic, stored_as, num_fp16_res=4):
+                found, expected = (torch.cat([side[key].flatten() for key in sides[0]]) for side in sides)
+                errors.append((found - expected).norm() / expected.norm())
+        return max(errors)
+
+    control = worst_error(Arithmetic(), torch.bfloat16)
+    assert 1e-3 < worst_error(Arithmetic(half=torch.bfloat16), torch.float32) < 1.5 * control
 
 
 @needs_shared

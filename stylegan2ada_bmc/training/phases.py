@@ -80,7 +80,8 @@ class Objectives:
         return _controlled(losses.mean(), terms, {"Loss/G/loss": losses, **_scores("fake", fake)})
 
     def generator_reg(self, batch: Pass) -> Outcome:
-        fakes, ws = self.generate(self.draw_labels(max(1, len(batch.reals) // 2)))
+        # A CPU's half precision is bfloat16, which has not been shown to do for this penalty.
+        fakes, ws = self.generate(self.draw_labels(max(1, len(batch.reals) // 2)), force_fp32=batch.reals.is_cpu)
         penalty = self.path_length_penalty(loss.path_length(fakes, ws, self.normal(*fakes.shape)))
         losses = self.settings.pl_weight * penalty
         return self.settings.g_reg_interval * losses.mean(), {"Loss/pl_penalty": penalty, "Loss/G/reg": losses}
@@ -144,7 +145,7 @@ class Objectives:
     def score(self, images: Tensor, labels: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return self.D(self.augment(images, rng or self.streams.augmentation), labels)
 
-    def generate(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def generate(self, labels: Tensor, **options: bool) -> tuple[Tensor, Tensor]:
         """Images and their ws."""
         shape, rng = (len(labels), self.G.z_dim), self.streams.latents
         ws = self.G.mapping(self.normal(*shape), labels)
@@ -153,7 +154,7 @@ class Objectives:
             mixes = torch.rand((), generator=rng, device=ws.device) < self.settings.style_mixing
             cutoff = torch.randint(1, ws.shape[1], (), generator=rng, device=ws.device)
             ws = torch.where(mixes & (torch.arange(ws.shape[1], device=ws.device)[:, None] >= cutoff), others, ws)
-        return self.G.synthesis(ws, rng=rng), ws
+        return self.G.synthesis(ws, rng=rng, **options), ws
 
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.streams.latents, device=self.augment.p.device)
