@@ -18,7 +18,7 @@ from stylegan2ada_bmc.devices import half_precision, keep_freed_memory
 from . import peer
 from .race import Clock, Track, ratio
 
-_ROUNDS = 5
+_ROUNDS = 7
 _BINOMIAL = torch.tensor([1.0, 3, 3, 1]) / 8
 _RESAMPLINGS: dict[str, dict[str, Any]] = {
     "blur": {"padding": [2, 1, 2, 1]},
@@ -100,7 +100,13 @@ def compare(checkouts: Sequence[Path], track: Track) -> str:
             theirs = min((seconds(name, case) for name in peers if name in results.laps), key=sum, default=None)
             layout = "NHWC" if case.layout == torch.channels_last else "NCHW"
             rows.append(
-                [case.kernel, str(case.dtype)[6:], layout, f"{share:.0%}", ratio(theirs, own) if theirs else ""]
+                [
+                    case.kernel,
+                    str(case.dtype)[6:],
+                    layout,
+                    f"{share:.0%}",
+                    ratio(theirs, own, typical=True) if theirs else "",
+                ]
             )
     table = format_table(["kernel", "type", "layout", "of copy bandwidth", "speed against the faster peer"], rows)
     return "\n".join([f"Kernels on tensors of {list(_shape(track.device))}", table, *results.notes()])

@@ -1,5 +1,6 @@
 """What this machine is, and the ceilings against which speeds are stated."""
 
+import itertools
 import platform
 import re
 from functools import partial
@@ -7,7 +8,11 @@ from pathlib import Path
 
 import torch
 
+from stylegan2ada_bmc.devices import keep_freed_memory
+
 from .race import Clock, Track
+
+_SIDE, _WIDTH = 32, 512
 
 
 def describe(track: Track) -> str:
@@ -21,22 +26,23 @@ def describe(track: Track) -> str:
     return f"{hardware}; torch {torch.__version__}, Python {platform.python_version()}"
 
 
-def _products(dtype: torch.dtype, side: int, repeats: int, clock: Clock) -> None:
-    """As a product and as a convolution in turn, since either library may be the faster."""
+def _products(dtype: torch.dtype, count: int, clock: Clock) -> None:
+    """The same product as matrices and as a 3x3 convolution, in turn, since either library may be the faster."""
     torch.backends.cudnn.allow_tf32 = False
-    a = torch.randn(side, side, device=clock.device).to(dtype)
-    image, weight = a.view(16, side // 256, 16, side).permute(0, 3, 1, 2), a[:, :, None, None]
-    while True:
-        for product in (partial(torch.mm, a, a), partial(torch.conv2d, image, weight)):
-            product()
-            clock.start()
-            for _ in range(repeats):
-                product()
-            clock.stop()
+    keep_freed_memory()
+    images, weight, rows = (
+        torch.randn(shape, device=clock.device).to(dtype)
+        for shape in ((count, _SIDE, _SIDE, _WIDTH), (_WIDTH, 3, 3, _WIDTH), (count * _SIDE**2, 9 * _WIDTH))
+    )
+    convolution = partial(torch.conv2d, images.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), padding=1)
+    for product in itertools.cycle([partial(torch.mm, rows, weight.flatten(1).T), convolution]):
+        clock.start()
+        product()
+        clock.stop()
 
 
 def matrix_rate(track: Track, dtype: torch.dtype) -> float:
-    """The best FLOP per second of a large matrix product."""
-    side, repeats = (8192, 4) if track.device.type == "cuda" else (1024, 8)
-    results = track.race({"product": partial(_products, dtype, side, repeats)}, 12)
-    return 2 * side**3 * repeats / min(results.seconds("product"))
+    """The best FLOP per second of a large product."""
+    count = 256 if track.device.type == "cuda" else 4
+    results = track.race({"product": partial(_products, dtype, count)}, 16)
+    return 2 * count * _SIDE**2 * 9 * _WIDTH**2 / min(results.seconds("product"))

@@ -139,8 +139,7 @@ class Track:
         return results
 
 
-def ratio(above: Sequence[float], below: Sequence[float]) -> str:
-    """Of the totals, with the quartiles of the ratios lap by lap."""
-    each = [a / b for a, b in zip(above, below, strict=True)]
-    low, _, high = statistics.quantiles(each, method="inclusive")
-    return f"{sum(above) / sum(below):.2f}x ({low:.2f}-{high:.2f})"
+def ratio(above: Sequence[float], below: Sequence[float], typical: bool = False, layout: str = ".2f") -> str:
+    """Of the totals, or the `typical` lap's where all do the same work; and the quartiles lap by lap."""
+    low, median, high = statistics.quantiles((a / b for a, b in zip(above, below, strict=True)), method="inclusive")
+    return f"{median if typical else sum(above) / sum(below):{layout}}x ({low:{layout}}-{high:{layout}})"

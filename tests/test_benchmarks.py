@@ -32,6 +32,7 @@ def test_contenders_alternate_and_one_that_fails_is_named(tmp_path):
 
 def test_a_ratio_is_of_the_totals_with_the_laps_quartiles():
     assert ratio([1, 2, 3, 4, 50], [1, 1, 1, 1, 10]) == "4.29x (2.00-4.00)"
+    assert ratio([1, 2, 3, 4, 50], [1, 1, 1, 1, 10], typical=True) == "3.00x (2.00-4.00)"
 
 
 def test_the_operations_counted_for_cifar(tmp_path):

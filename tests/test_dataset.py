@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from stylegan2ada_bmc.data import dataset as dataset_module
+from stylegan2ada_bmc.data import pictures as picture_module
+from stylegan2ada_bmc.data import survey
 from stylegan2ada_bmc.data.catalogue import open_source
 from stylegan2ada_bmc.data.dataset import Dataset
 from stylegan2ada_bmc.data.loader import batch_items, load_batches
@@ -67,7 +68,7 @@ def test_a_damaged_picture_is_named_and_left_out_with_its_label(tmp_path, caplog
 
 
 def test_damage_that_is_met_while_training_does_not_end_it(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(dataset_module, "_DECODE_BUDGET", 0)
+    monkeypatch.setattr(survey, "_DECODE_BUDGET", 0)
     folder = write_pictures(tmp_path, count=4)
     expected = stored_pixels(folder)[[0, 2]]
     (folder / "001.png").write_bytes((folder / "001.png").read_bytes()[:200])
@@ -106,3 +107,31 @@ def test_class_folders_are_labels_only_where_there_is_no_label_file(tmp_path, ca
     for unlabelled in (tmp_path, tmp_path / "train/dog"):
         with pytest.raises(InputError, match="--cond needs labels"):
             opened(unlabelled, labelled=True)
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_second_start_opens_few_pictures_until_one_changes(tmp_path, monkeypatch, caplog, zipped):
+    monkeypatch.setattr(survey, "_WORTH_REMEMBERING", 10)
+    folder, opened = tmp_path / "set", []
+    folder.mkdir()
+    for index in range(12):
+        Image.new("RGB" if index == 7 else "L", (8, 8), "red").save(folder / f"{index:02d}.png")
+    (folder / "00.png").write_bytes(b"damaged")
+    open_picture = picture_module.open_picture
+    monkeypatch.setattr(picture_module, "open_picture", lambda file: opened.append(file) or open_picture(file))
+
+    def start(location):
+        opened.clear()
+        caplog.clear()
+        dataset = Dataset(open_source(location))
+        assert "Skipped" in caplog.text
+        return dataset.indices.tolist(), dataset.info.channels, len(opened)
+
+    def place():
+        return shutil.make_archive(str(folder), "zip", folder) if zipped else str(folder)
+
+    location = place()
+    assert start(location) == (list(range(1, 12)), 3, 12)
+    assert start(location) == (list(range(1, 12)), 3, 2)
+    (folder / "07.png").write_bytes(b"damaged too")
+    assert start(place()) == ([1, 2, 3, 4, 5, 6, 8, 9, 10, 11], 1, 12)

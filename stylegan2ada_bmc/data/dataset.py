@@ -2,21 +2,15 @@
 
 import copy
 import hashlib
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
-from tqdm import tqdm
 
 from ..errors import InputError
 from . import pictures
-from .fit import Fit, SameSize
+from .fit import Fit
 from .source import Source
-
-log = logging.getLogger(__name__)
-
-# Pictures are decoded before training until this many pixels have been; after that, only their headers.
-_DECODE_BUDGET = 2**28
+from .survey import survey
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class Dataset:
             raise InputError(
                 f"--cond needs labels, but {source.location} has none in a dataset.json or as class folders."
             )
-        self.indices, resolution, channels = _survey(source, resolution)
+        self.indices, resolution, channels = survey(source, resolution)
         self.labels = np.zeros((len(self.indices), 0), np.float32)
         if labels is not None:
             self.labels = source.labels_of(labels, self.indices)
@@ -116,27 +110,3 @@ class Dataset:
 def check_subset(subset: int, count: int) -> None:
     if subset > count:
         raise InputError(f"--subset={subset} is more than the {count} images of the data set.")
-
-
-def _survey(source: Source, resolution: int | None) -> tuple[np.ndarray, int, int]:
-    """The indices of the usable pictures, their one resolution, and the channels that they need."""
-    usable, budget, grey = np.ones(len(source), bool), _DECODE_BUDGET, True
-    sizes = SameSize("--resolution to crop and resize them")
-    for index in tqdm(range(len(source)), "Checking pictures", unit="", delay=1, leave=False, disable=None):
-        name = source.name(index)
-        try:
-            with pictures.reading(name), source.open(index) as image:
-                if budget > 0:
-                    image = pictures.as_shown(image)
-                    budget -= image.width * image.height
-                grey = grey and pictures.is_grey(image)
-        except pictures.Unreadable as reason:
-            log.warning(f"Skipped {name}: {reason}")
-            usable[index] = False
-            continue
-        sizes.check(name, (resolution, resolution) if resolution else image.size)
-        if source.uniform:
-            break
-    if not sizes.side:
-        raise InputError(f"None of the pictures in {source.location} can be read.")
-    return np.flatnonzero(usable), sizes.side, 1 if grey else 3

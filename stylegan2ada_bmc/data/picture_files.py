@@ -1,6 +1,7 @@
 """Picture files in a folder or a zip archive, in the sorted order of their names."""
 
 import array
+import hashlib
 import os
 import re
 import weakref
@@ -88,6 +89,21 @@ class Folder(PictureFiles):
     def content(self, index: int) -> bytes:
         return (self.path / os.fsdecode(self._names[index])).read_bytes()
 
+    def stamp(self) -> bytes:
+        digest, folder = hashlib.sha256(), os.fsencode(self.path) + b"/"
+        for name in self._names:
+            digest.update(name + _file_stamp(folder + name))
+        return digest.digest()
+
+
+def _file_stamp(path: Path | bytes) -> bytes:
+    """With the time of the last change, which a copy cannot set back as it can the time of modification."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return b"\0"
+    return b"\0%d %d %d %d\0" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
 
 def _walk(folder: Path, prefix: bytes, above: set[Path]) -> Iterator[bytes]:
     """Follows links, except those that lead back to a folder above."""
@@ -145,3 +161,6 @@ class Zip(PictureFiles):
 
     def content(self, index: int) -> bytes:
         return zip_archive.checksum(self._file.get(), int(self._handles[index]))
+
+    def stamp(self) -> bytes:
+        return _file_stamp(self.path)

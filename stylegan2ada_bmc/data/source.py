@@ -53,6 +53,10 @@ class Source(ABC):
         with self.open(index) as image:
             return image.tobytes()
 
+    def stamp(self) -> bytes | None:
+        """Bytes that change if any picture does, if they can be had without reading the pictures."""
+        return None
+
     def any_labels(self) -> Labels | None:
         """The stored labels, or else the class folders."""
         return self.labels()

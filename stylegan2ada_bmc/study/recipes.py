@@ -1,4 +1,4 @@
-"""The result tables of the two papers, as sweeps. docs/reproduction.md says how the budgets were derived."""
+"""The result tables of the two papers, as sweeps. docs/metrics.md says how the budgets were derived."""
 
 from dataclasses import dataclass
 from typing import Any
