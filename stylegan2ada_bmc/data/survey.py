@@ -49,11 +49,8 @@ def survey(source: Source, resolution: int | None) -> tuple[np.ndarray, int, int
 def _memo_path(source: Source, resolution: int | None) -> Path | None:
     if source.uniform or len(source) < _WORTH_REMEMBERING or not (stamp := source.stamp()):
         return None
-    return (
-        cache_dir()
-        / "surveys"
-        / f"{hashlib.sha256(repr((_MEMO_VERSION, stamp, resolution)).encode()).hexdigest()}.json"
-    )
+    key = hashlib.sha256(repr((_MEMO_VERSION, stamp, resolution)).encode()).hexdigest()
+    return cache_dir() / "surveys" / f"{key}.json"
 
 
 def _recall(memo: Path) -> _Findings | None:
