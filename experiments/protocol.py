@@ -74,7 +74,6 @@ EXPERIMENTS = (
             Arm("NF", _over("nf_lambda", 0.02, 0.2, 2.0), "R1"),
             _bmc("paper", "R1"),
             _bmc("drift", "R1"),
-            Arm("BMC by default", (_RECOMMENDED | {"bmc_form": "paper", "bmc_limit": 4.0},), "R1"),
             Arm("float32", ({"fp32": True},), "R1"),
         ),
         *_IMAGE_STAGES,
