@@ -48,6 +48,7 @@ _ON_THE_RING = (
     Arm("negative momentum", _over("negative_momentum", 0.1, 0.3, 0.5, weight_decay=1e-4)),
 )
 _RELATIVISTIC = Arm("relativistic, R1 and R2", _over("gamma r2_gamma", 0.01, 0.1, 1.0, loss="relativistic"))
+_UNTUNED = tuple(Arm(f"BMC {form}, untuned", (_RECOMMENDED | {"bmc_form": form},)) for form in ("state", "drift"))
 _RING_STAGES = Stage(tuple(range(10, 18)), 10_000), Stage((100, 101), 5_000)
 
 _IMAGES = {"cmax": 16, "batch": 64, "tick": 10, "snap": 4, "metrics": ("fd_resnet18",), "workers": 0}
@@ -57,7 +58,7 @@ EXPERIMENTS = (
     Experiment(
         "ring-logistic", "The ring, logistic loss", {"loss": "logistic"}, (*_ON_THE_RING, _RELATIVISTIC), *_RING_STAGES
     ),
-    Experiment("ring-wgan", "The ring, WGAN loss", {"loss": "wgan"}, _ON_THE_RING, *_RING_STAGES),
+    Experiment("ring-wgan", "The ring, WGAN loss", {"loss": "wgan"}, (*_ON_THE_RING, *_UNTUNED), *_RING_STAGES),
     Experiment(
         "ring-long",
         "The ring at `lab ring`'s default length",
