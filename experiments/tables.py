@@ -94,7 +94,7 @@ def with_tables(page: str, rows: Sequence[Row]) -> str:
 def figure(rows: Sequence[Row]) -> Figure:
     drawn = [experiment for experiment in EXPERIMENTS if experiment.tuning.seeds]
     result = Figure(figsize=(10, 6), layout="constrained")
-    for axes, experiment in zip(result.subplots(2, 2, height_ratios=(11, 7)).flat, drawn, strict=True):
+    for axes, experiment in zip(result.subplots(2, 2, height_ratios=(12, 6)).flat, drawn, strict=True):
         arms = reported(rows, experiment)
         for place, arm in enumerate(arms):
             scores = list(arm.of_survivors("score").values())
