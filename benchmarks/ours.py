@@ -76,8 +76,8 @@ def flop_per_image(plan: Plan) -> float:
         G, D, _ = networks.create(plan.settings, plan.configs, meta, None)
         batch = Pass(torch.empty(size, *plan.info.image_shape), torch.empty(size, plan.info.label_dim))
         streams: Any = SimpleNamespace(latents=None, augmentation=None, replay=None)
-        parts: Any = AugmentPipe(()), PathLengthPenalty(), [], streams
-    for phase in Objectives(plan.settings, G, D, *parts, lambda count: batch.labels[:count]).phases():
+        parts = AugmentPipe(()), PathLengthPenalty()
+    for phase in Objectives(plan.settings, G, D, *parts, [], streams, lambda count: batch.labels[:count]).phases():
         if phase.objective:
             trained = {"G": G, "D": D}[phase.network].requires_grad_(True)
             with _Counter() as counter:

@@ -79,7 +79,7 @@ def table(rows: Sequence[Row], experiment: Experiment) -> str:
     if not (arms := reported(rows, experiment)):
         return ""
     cells = [_cells(arm, arms[0], experiment) for arm in arms]
-    lines = [f"| {' | '.join(line)} |" for line in (cells[0].keys(), *(row.values() for row in cells))]
+    lines = [f"| {' | '.join(line)} |" for line in (list(cells[0]), *(list(row.values()) for row in cells))]
     return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:], ""])
 
 
@@ -93,17 +93,17 @@ def with_tables(page: str, rows: Sequence[Row]) -> str:
 
 def figure(rows: Sequence[Row]) -> Figure:
     drawn = [experiment for experiment in EXPERIMENTS if experiment.tuning.seeds]
-    result = Figure(figsize=(10, 6), layout="constrained")
+    result = Figure(figsize=(11, 6), layout="constrained")
     for axes, experiment in zip(result.subplots(2, 2, height_ratios=(12, 6)).flat, drawn, strict=True):
-        arms = reported(rows, experiment)
+        arms, labels = reported(rows, experiment), []
         for place, arm in enumerate(arms):
             scores = list(arm.of_survivors("score").values())
             colour = "C0" if place else "0.3"
             axes.plot(scores, place + np.linspace(-0.2, 0.2, len(scores)), "o", color=colour, alpha=0.6, markersize=5)
-            if lost := len(arm.rows) - len(scores):
-                axes.text(0.5, place, f"{lost} diverged", color="C3", va="center", transform=axes.get_yaxis_transform())
+            lost = len(arm.rows) - len(scores)
+            labels.append(arm.name + f" ({lost} diverged)" * bool(lost))
         measure = "modes held, of 8" if experiment.is_ring else "Fréchet distance (lower is better)"
         axes.set(title=experiment.title, xlabel=measure, ylim=(len(arms) - 0.5, -0.5))
-        axes.set_yticks(range(len(arms)), [arm.name for arm in arms])
+        axes.set_yticks(range(len(arms)), labels)
         axes.grid(axis="y", color="0.92")
     return result
