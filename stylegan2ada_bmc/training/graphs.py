@@ -34,10 +34,8 @@ class CudaRecorder:
     """The graphs share their working memory, so one's results must be used before the next is replayed."""
 
     def __init__(self, device: torch.device, generators: Sequence[torch.Generator]) -> None:
-        self.device, self.generators = (
-            device,
-            [generator for generator in generators if generator.device.type == "cuda"],
-        )
+        self.device = device
+        self.generators = [generator for generator in generators if generator.device.type == "cuda"]
         self.pool, self.stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(device)
 
     @functools.cached_property
@@ -75,11 +73,14 @@ class Effects(NamedTuple):
     generators: Sequence[torch.Generator]
     controllers: Sequence[nn.Module]  # which may also bind their attributes anew
 
+    def attributes(self) -> list[dict[str, Any]]:
+        return [dict(vars(controller)) for controller in self.controllers]
+
     def keep(self) -> Callable[[], None]:
         """A function that brings back the present state."""
         values = [buffer.clone() for buffer in self.buffers]
         states = [generator.get_state() for generator in self.generators]
-        attributes = [dict(vars(controller)) for controller in self.controllers]
+        attributes = self.attributes()
 
         def bring_back() -> None:
             for buffer, value in zip(self.buffers, values, strict=True):
@@ -98,7 +99,7 @@ class _Graph:
     ) -> None:
         self.passes = [batch._replace(reals=batch.reals.clone(), labels=batch.labels.clone()) for batch in passes]
         self.labels, self.logged = labels, Logged()
-        waiting, before = iter(labels), [dict(vars(controller)) for controller in effects.controllers]
+        waiting, before = iter(labels), effects.attributes()
         self.replay = recorder.record(lambda: self.logged.extend(work(self.passes, lambda count: next(waiting))))
         self.bindings: list[tuple[nn.Module, dict[str, Any]]] = [
             (controller, {name: value for name, value in vars(controller).items() if value is not old[name]})
