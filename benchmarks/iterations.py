@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from stylegan2ada_bmc.console import format_table
-from stylegan2ada_bmc.devices import half_precision
-from stylegan2ada_bmc.training.plan import make_plan
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.runtime.console import format_table
+from stylegan2ada_bmc.runtime.devices import half_precision
 
 from . import machine, ours, peer
 from .race import Contender, Track, ratio
@@ -55,7 +56,7 @@ def compare(work: Work, checkouts: Sequence[Path], track: Track) -> str:
         # On a CPU, stylegan2-ada-pytorch would otherwise emulate float16, at a tenth of the speed.
         theirs = flags | {"fp32": track.device.type != "cuda"}
         peers = {peer.name_of(path): partial(peer.train, path, theirs, *pace) for path in checkouts}
-        results, plan = track.race(contenders | peers, work.laps), make_plan(flags)
+        results, plan = track.race(contenders | peers, work.laps), plan_run(Settings(**flags))
     types |= {name: half if track.device.type == "cuda" else torch.float32 for name in results.laps if name != "ours"}
     ceilings = {dtype: machine.matrix_rate(track, dtype) for dtype in dict.fromkeys(types.values())}
     fastest = results.fastest(peers)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from stylegan2ada_bmc import ops
-from stylegan2ada_bmc.console import format_table
-from stylegan2ada_bmc.devices import half_precision, keep_freed_memory
+from stylegan2ada_bmc.runtime.console import format_table
+from stylegan2ada_bmc.runtime.devices import half_precision, keep_freed_memory
 
 from . import peer
 from .race import Clock, Track, ratio

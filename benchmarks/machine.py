@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from stylegan2ada_bmc.devices import keep_freed_memory
 from stylegan2ada_bmc.errors import InputError
+from stylegan2ada_bmc.runtime.devices import keep_freed_memory
 
 from .race import Clock, Track
 

@@ -17,7 +17,7 @@ from PIL import Image
 
 from stylegan2ada_bmc.cli.values import UserPath
 from stylegan2ada_bmc.data import zip_archive
-from stylegan2ada_bmc.records import read_records
+from stylegan2ada_bmc.storage.records import read_records
 
 COMMAND = [sys.executable, "-m", "stylegan2ada_bmc"]
 

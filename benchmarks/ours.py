@@ -13,16 +13,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
 from stylegan2ada_bmc.augment import AugmentPipe
+from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.data import catalogue
 from stylegan2ada_bmc.data.dataset import Dataset
 from stylegan2ada_bmc.data.loader import batch_items, load_batches
+from stylegan2ada_bmc.engine.phases import Objectives, Pass
 from stylegan2ada_bmc.loss import PathLengthPenalty
-from stylegan2ada_bmc.processes import Processes
-from stylegan2ada_bmc.training import networks
-from stylegan2ada_bmc.training.launch import set_up
-from stylegan2ada_bmc.training.phases import Objectives, Pass
-from stylegan2ada_bmc.training.plan import Plan, make_plan
-from stylegan2ada_bmc.training.trainer import Trainer
+from stylegan2ada_bmc.run import networks
+from stylegan2ada_bmc.run.assembly import new_engine
+from stylegan2ada_bmc.run.machine import set_up
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.run.plan import Plan
+from stylegan2ada_bmc.runtime.processes import Processes
 
 from .race import Clock
 
@@ -45,15 +47,15 @@ def batches(plan: Plan) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def train(flags: dict[str, Any], warm_laps: int, per_lap: int, clock: Clock) -> None:
-    plan = make_plan(flags)
+    plan = plan_run(Settings(**flags))
     set_up(plan.device, plan.settings)
-    trainer, stream = Trainer(plan, Processes(plan.device)), batches(plan)
+    engine, stream = new_engine(plan, Processes(plan.device)), batches(plan)
     for _ in range(1 + warm_laps * per_lap):
-        trainer.iterate(*next(stream))
+        engine.iterate(*next(stream))
     while True:
         clock.start()
         for _ in range(per_lap):
-            trainer.iterate(*next(stream))
+            engine.iterate(*next(stream))
         clock.stop()
 
 
@@ -78,7 +80,7 @@ def flop_per_image(plan: Plan) -> float:
     batch = Pass(reals, torch.empty(size, plan.info.label_dim, device=meta))
     streams: Any = SimpleNamespace(latents=None, augmentation=None, replay=None)
     parts = AugmentPipe(()).to(meta), PathLengthPenalty().to(meta)
-    for phase in Objectives(plan.settings, G, D, *parts, [], streams, lambda count: batch.labels[:count]).phases():
+    for phase in Objectives(plan.settings, G, D, *parts, [], streams).phases():
         if phase.objective:
             trained = {"G": G, "D": D}[phase.network].requires_grad_(True)
             with _Counter() as counter:

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 
-from stylegan2ada_bmc.console import format_table
+from stylegan2ada_bmc.config.resolve import resolve
+from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.controllers import BrownianMotion, DiscriminatorPass
-from stylegan2ada_bmc.training.plan import make_plan
-from stylegan2ada_bmc.training.presets import resolve
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.runtime.console import format_table
 
 from . import ours
 from .iterations import Work
@@ -28,7 +29,7 @@ _ADDITIONS: dict[str, dict[str, Any]] = {
 
 def _load(flags: dict[str, Any], per_lap: int, clock: Clock) -> None:
     """Without workers, which would fill their queue while the others run."""
-    stream = ours.batches(make_plan(flags | {"workers": 0}))
+    stream = ours.batches(plan_run(Settings(**flags | {"workers": 0})))
     next(stream)
     while True:
         clock.start()
@@ -77,7 +78,7 @@ def compare(work: Work, track: Track, data: str | None = None) -> str:
             name: partial(ours.train, flags | added, work.warm_laps, work.per_lap) for name, added in _ADDITIONS.items()
         }
         for form in ("paper", "drift"):
-            batch = resolve(flags).batch
+            batch = resolve(Settings(**flags)).batch
             contenders[f"BMC's own work alone, {form} form"] = partial(_control, form, batch, work.per_lap)
         contenders["the loader alone, in one process"] = partial(_load, flags, work.per_lap)
         results = track.race(contenders, work.laps)

@@ -10,10 +10,12 @@ from typing import Any
 
 import torch
 
+from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.errors import InputError
+from stylegan2ada_bmc.run import description
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.run.plan import Plan
 from stylegan2ada_bmc.snapshots.upstream_arguments import CLASS_MODULES, arguments_for
-from stylegan2ada_bmc.training import description
-from stylegan2ada_bmc.training.plan import Plan, make_plan
 
 from . import plugins, second_derivatives
 from .checkouts import name_of
@@ -82,7 +84,7 @@ def train(checkout: Path, flags: dict[str, Any], warm_laps: int, per_lap: int, c
     """A lap is one of the loop's ticks, without the reports that follow it."""
     if clock.device not in (torch.device("cpu"), torch.device("cuda", 0)):
         raise InputError(f"its loop trains on the first CUDA device, not on {clock.device}")
-    plan = make_plan(flags | {"ops": "reference"})
+    plan = plan_run(Settings(**flags | {"ops": "reference"}))
     enter(checkout)
     loop: Any = importlib.import_module("training.training_loop")
     if clock.device.type == "cpu":

@@ -16,8 +16,8 @@ import torch
 from torch.utils import cpp_extension
 
 from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.files import cache_dir
 from stylegan2ada_bmc.ops.build import find_nvcc
+from stylegan2ada_bmc.storage.files import cache_dir
 
 NAMES = ("bias_act", "upfirdn2d")
 

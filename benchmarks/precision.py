@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from unittest import mock
 
 import click
@@ -15,19 +15,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stylegan2ada_bmc import loss, pixels
+from stylegan2ada_bmc import loss
 from stylegan2ada_bmc.cli.command import Command
 from stylegan2ada_bmc.cli.flags import flag, given
 from stylegan2ada_bmc.cli.values import UserPath
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.data.dataset import Dataset
+from stylegan2ada_bmc.engine.engine import Engine
+from stylegan2ada_bmc.engine.phases import Pass, Phase
 from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.ops import conv
-from stylegan2ada_bmc.processes import Processes
+from stylegan2ada_bmc.ops import conv, pixels
+from stylegan2ada_bmc.run import networks
+from stylegan2ada_bmc.run.assembly import new_engine
+from stylegan2ada_bmc.run.machine import set_up
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.run.plan import Plan
+from stylegan2ada_bmc.runtime.processes import Processes
 from stylegan2ada_bmc.snapshots.upstream_arguments import CLASS_MODULES, arguments_for
-from stylegan2ada_bmc.training import networks
-from stylegan2ada_bmc.training.launch import set_up
-from stylegan2ada_bmc.training.phases import Pass, Phase
-from stylegan2ada_bmc.training.plan import Plan, make_plan
-from stylegan2ada_bmc.training.trainer import Trainer
 
 from . import peer
 from .checkouts import name_of, peer_flag
@@ -77,60 +81,61 @@ def summing_in_float32() -> Iterator[None]:
         yield
 
 
-def trainer_in(half: torch.dtype, plan: Plan) -> Trainer:
+def engine_in(half: torch.dtype, plan: Plan) -> Engine:
     """With the same clamp in either type, and with constant noise."""
     with mock.patch.object(networks, "half_precision", lambda device: half):
-        trainer = Trainer(plan, Processes(plan.device))
-    trainer.G.synthesis.forward = partial(trainer.G.synthesis.forward, noise_mode="const")
-    return trainer
+        engine = new_engine(plan, Processes(plan.device))
+    engine.G.synthesis.forward = partial(engine.G.synthesis.forward, noise_mode="const")
+    return engine
 
 
-def draw_inputs(trainer: Trainer, count: int) -> Inputs:
-    G, device, rng = trainer.G, trainer.processes.device, torch.Generator().manual_seed(trainer.settings.seed)
-    items = torch.randint(len(trainer.dataset), (count,), generator=rng).numpy()
-    reals, labels = (torch.from_numpy(array).to(device) for array in trainer.dataset.load(items)[:2])
+def draw_inputs(engine: Engine, count: int) -> Inputs:
+    G, device, rng = engine.G, engine.processes.device, torch.Generator().manual_seed(engine.settings.seed)
+    dataset = cast(Dataset, engine.dataset)
+    items = torch.randint(len(dataset), (count,), generator=rng).numpy()
+    reals, labels = (torch.from_numpy(array).to(device) for array in dataset.load(items)[:2])
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, generator=rng).to(device)
 
     lengths = [torch.zeros(1, device=device)]
-    if trainer.settings.resumes:  # a trained network's running mean has settled
+    if engine.settings.resumes:  # a trained network's running mean has settled
         rows = (G.mapping(normal(1, G.z_dim), labels[:1]).requires_grad_() for _ in range(8))
         lengths = [loss.path_length(G.synthesis(ws), ws, normal(*reals[:1].shape)).detach() for ws in rows]
     y = normal(count // 2, *reals.shape[1:])
     return Inputs(pixels.to_float(reals), labels, normal(count, G.z_dim), y, torch.cat(lengths).mean())
 
 
-def our_gradient(trainer: Trainer, phase: Phase, inputs: Inputs) -> Gradient:
+def our_gradient(engine: Engine, phase: Phase, inputs: Inputs) -> Gradient:
     """As in training, an overflow lowers the scale until it is gone."""
-    optimizer, scale = trainer.optimizers[phase.network], trainer.scales.get(phase.name)
-    size = trainer.settings.batch_gpu
+    optimizer, scale = engine.optimizers[phase.network], engine.scales.get(phase.name)
+    size = engine.settings.batch_gpu
     while True:
         draws = iter(inputs.z.split(size))
         if phase.name == "Greg":
             pairs = zip(inputs.z.split(size // 2), inputs.y.split(size // 2), strict=False)
             draws = (draw for pair in pairs for draw in pair)
-        trainer.objectives.path_length_penalty.a.copy_(inputs.mean_length)
-        with mock.patch.object(trainer.objectives, "normal", lambda *_, draws=draws: next(draws)):
-            trainer.work[phase.name](list(map(Pass, inputs.reals.split(size), inputs.labels.split(size))))
+        engine.objectives.path_length_penalty.a.copy_(inputs.mean_length)
+        with mock.patch.object(engine.objectives, "normal", lambda *_, draws=draws: next(draws)):
+            engine.work[phase.name](list(map(Pass, inputs.reals.split(size), inputs.labels.split(size))))
         optimizer.network.requires_grad_(False)
         if scale is None or not scale.excuse(1 - optimizer.gradient.isfinite().all().float()):
             return _gradient_of(optimizer.network)
 
 
 class Theirs:
-    """A checkout's own networks and loss, with a trainer's weights."""
+    """A checkout's own networks and loss, with an engine's weights."""
 
-    def __init__(self, tool: str, trainer: Trainer, per_pass: int) -> None:
+    def __init__(self, tool: str, engine: Engine, per_pass: int) -> None:
         """A sample weighs what it would in a pass of `per_pass`."""
         settings, device, module = (
-            trainer.settings,
-            trainer.processes.device,
+            engine.settings,
+            engine.processes.device,
             importlib.import_module(CLASS_MODULES[tool]),
         )
         self.per_pass, self.networks = per_pass, {}
         for role, kind in (("G", module.Generator), ("D", module.Discriminator)):
-            ours = getattr(trainer, role)
+            ours = getattr(engine, role)
             self.networks[role] = kind(**arguments_for(ours.config, tool)).requires_grad_(False).to(device)
             self.networks[role].load_state_dict(ours.state_dict())
         G = self.networks["G"]
@@ -159,12 +164,14 @@ class Theirs:
 
 def measure(flags: dict[str, Any], images: int | None, tool: str | None) -> Iterator[tuple[str, float, float | None]]:
     """Yield each phase's name, our error and the peer's. `images` is the size of the pass, by default the preset's."""
-    plan = make_plan(flags | {"metrics": (), "aug": "noaug", "style_mixing": 0, "graphs": False, "nobench": True})
+    plan = plan_run(
+        Settings(**flags | {"metrics": (), "aug": "noaug", "style_mixing": 0, "graphs": False, "nobench": True})
+    )
     per_pass = plan.settings.batch_gpu
     count = images or per_pass
-    plan = dataclasses.replace(plan, settings=dataclasses.replace(plan.settings, batch=count, batch_gpu=count))
+    plan = dataclasses.replace(plan, settings=plan.settings.derive(batch=count, batch_gpu=count))
     set_up(plan.device, plan.settings)
-    exact, half = trainer_in(torch.float32, plan), trainer_in(torch.float16, plan)
+    exact, half = engine_in(torch.float32, plan), engine_in(torch.float16, plan)
     inputs, theirs = draw_inputs(exact, count), Theirs(tool, exact, per_pass) if tool else None
     for phase in exact.phases:
         if phase.objective:

@@ -8,7 +8,7 @@ import click
 from stylegan2ada_bmc.cli.command import Command
 from stylegan2ada_bmc.cli.flags import flag, options
 from stylegan2ada_bmc.cli.values import Real, UserPath
-from stylegan2ada_bmc.devices import choose_device
+from stylegan2ada_bmc.runtime.devices import choose_device
 
 from . import iterations, kernels, machine, overheads
 from .checkouts import peer_flag

@@ -8,8 +8,8 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from stylegan2ada_bmc import downloads, files
-from stylegan2ada_bmc.console import format_duration as format_time
+from stylegan2ada_bmc.runtime.console import format_duration as format_time
+from stylegan2ada_bmc.storage import downloads, files
 
 __all__ = ["format_time"]
 

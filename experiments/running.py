@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 
 import filelock
 
-from stylegan2ada_bmc.devices import keep_freed_memory
+from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.lab.ring import SIZES, train_ring
 from stylegan2ada_bmc.lab.ring_report import ring_settings
+from stylegan2ada_bmc.run import launch
+from stylegan2ada_bmc.run.divergence import Diverged
+from stylegan2ada_bmc.runtime.devices import keep_freed_memory
 from stylegan2ada_bmc.study.comparison import compare
 from stylegan2ada_bmc.study.runs import read_run
-from stylegan2ada_bmc.training import launch
-from stylegan2ada_bmc.training.health import Diverged
 
 from . import results
 from .protocol import Arm, Experiment, Flags, Stage
@@ -83,17 +84,17 @@ def _on_images(job: Job, data: str, outdir: Path) -> list[Row]:
     folder = outdir / job.experiment.name / f"{job.length}-kimg"
     own = {"data": data, "outdir": str(folder), "kimg": job.length, "seed": trial.seed, "resume": "auto"}
     try:
-        ending = launch.train(job.experiment.flags | trial.flags | own)
+        ending = launch.train(Settings(**job.experiment.flags | trial.flags | own))
     except Diverged:
         return [job.row(trial, True, *[math.nan] * 3, time.process_time() - began)]
     if ending.signal:
         sys.exit(128 + ending.signal)
-    run, seconds = read_run(ending.run_dir), time.process_time() - began
+    run, seconds = read_run(ending.directory), time.process_time() - began
     if run.ticks[0]["timestamp"] < began_on_the_clock:  # it was continued, and its earlier cost is not known
         seconds = math.nan
     comparison = compare([run])
     if comparison.kimg != job.length:
-        raise InputError(f"The last snapshot of {ending.run_dir} has no score. Run the study again to measure it.")
+        raise InputError(f"The last snapshot of {ending.directory} has no score. Run the study again to measure it.")
     found = comparison.settings[0].measures[trial.seed]
     measures = found.score, found.oscillation, found.shifting_difference, seconds
     return [job.row(trial, False, *measures, untrained_score=float(comparison.curves[run].values[0]))]

@@ -9,14 +9,14 @@ from typing import Any
 import torch
 
 from dnnlib import EasyDict
-from stylegan2ada_bmc.console import Console
-from stylegan2ada_bmc.devices import choose_device
+from stylegan2ada_bmc.config.metrics import METRICS
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.metrics import evaluate
-from stylegan2ada_bmc.metrics.catalogue import METRICS
 from stylegan2ada_bmc.metrics.reals import open_reals
 from stylegan2ada_bmc.metrics.request import make_request
-from stylegan2ada_bmc.processes import Processes
+from stylegan2ada_bmc.runtime.console import Console
+from stylegan2ada_bmc.runtime.devices import choose_device
+from stylegan2ada_bmc.runtime.processes import Processes
 
 
 def list_valid_metrics() -> list[str]:

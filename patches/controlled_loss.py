@@ -13,12 +13,13 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from stylegan2ada_bmc.config.resolve import resolve
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.config.shape import DatasetInfo
 from stylegan2ada_bmc.controllers import Controller, DiscriminatorPass, Terms
-from stylegan2ada_bmc.data.dataset import DatasetInfo
+from stylegan2ada_bmc.engine.control import create_controllers
 from stylegan2ada_bmc.loss import OBJECTIVES
-from stylegan2ada_bmc.processes import Processes
-from stylegan2ada_bmc.training.control import create_controllers
-from stylegan2ada_bmc.training.presets import resolve
+from stylegan2ada_bmc.runtime.processes import Processes
 
 
 class _Call(NamedTuple):
@@ -101,7 +102,7 @@ class Controlled:
 def create(controllers: dict[str, Any], device: torch.device, **their_arguments: Any) -> Any:
     """What the checkout calls in place of its loss's constructor."""
     info = DatasetInfo(**controllers["dataset"])
-    settings = resolve(controllers["flags"], info.resolution)
+    settings = resolve(Settings(**controllers["flags"]), info.resolution)
     processes = Processes(device, torch.distributed.get_rank() if settings.gpus > 1 else 0, settings.gpus)
     base = pkgutil.resolve_name(controllers["base_class"])
     loss = type(f"Controlled{base.__name__}", (Controlled, base), {})(device=device, **their_arguments)

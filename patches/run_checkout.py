@@ -17,14 +17,17 @@ import click
 
 from stylegan2ada_bmc.cli.command import CONTEXT, Command
 from stylegan2ada_bmc.cli.flags import given
-from stylegan2ada_bmc.cli.train import controller_flags
+from stylegan2ada_bmc.cli.flags import options as with_options
+from stylegan2ada_bmc.cli.setting_flags import FLAGGED, overriding_flag
 from stylegan2ada_bmc.cli.values import UserPath
-from stylegan2ada_bmc.data.dataset import DatasetInfo
-from stylegan2ada_bmc.devices import choose_device
+from stylegan2ada_bmc.config.controllers import Controllers
+from stylegan2ada_bmc.config.names import controller_names
+from stylegan2ada_bmc.config.resolve import resolve
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.config.shape import DatasetInfo
+from stylegan2ada_bmc.engine import control
 from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.training import control
-from stylegan2ada_bmc.training.presets import resolve
-from stylegan2ada_bmc.training.run_directory import controller_names
+from stylegan2ada_bmc.runtime.devices import choose_device
 
 
 def add_controllers(options: MutableMapping[str, Any], flags: dict[str, Any]) -> str:
@@ -37,8 +40,8 @@ def add_controllers(options: MutableMapping[str, Any], flags: dict[str, Any]) ->
         "gpus": options["num_gpus"],
         "seed": options["random_seed"],
     }
-    settings = control.with_buffer_size(resolve(run | flags, info.resolution), info, choose_device())
-    names = controller_names(settings, flags)
+    settings = control.with_buffer_size(resolve(Settings(**run | flags), info.resolution), info, choose_device())
+    names = controller_names(settings)
     if names:
         loss = options["loss_kwargs"]
         loss["controllers"] = {
@@ -84,7 +87,7 @@ class _PassesOnFlags(Command):
 
 @click.command(cls=_PassesOnFlags)
 @click.argument("checkout", type=UserPath(exists=True, file_okay=False, path_type=Path))
-@controller_flags
+@with_options(*(overriding_flag(name) for name in FLAGGED if name in Controllers.model_fields))
 @click.argument("their_flags", nargs=-1, type=click.UNPROCESSED)
 def main(checkout: Path, their_flags: tuple[str, ...], **flags: Any) -> None:
     """Run CHECKOUT's train.py with THEIR_FLAGS, and with these controllers."""

@@ -17,6 +17,7 @@ class Objective(NamedTuple):
     generator: Callable[[Tensor, Tensor], Tensor]
     relativistic: bool = False  # whether G's loss reads the real logits
     shift_invariant: bool = False  # whether adding a constant to D changes nothing
+    name: str = ""  # by which a run knows a caller's own objective
 
 
 # softplus(−t) is −log σ(t). Every game has its equilibrium at D = 0, which is where the controllers pull.

@@ -10,11 +10,11 @@ from helpers import train, write_pictures
 
 from stylegan2ada_bmc import ops
 from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.files import CACHE_VARIABLE
 from stylegan2ada_bmc.ops import backend as dispatch
 from stylegan2ada_bmc.ops.build import build, cpu_toolchain
 from stylegan2ada_bmc.ops.library import Library
-from stylegan2ada_bmc.weights import from_hub
+from stylegan2ada_bmc.storage.files import CACHE_VARIABLE
+from stylegan2ada_bmc.storage.weights import from_hub
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -123,3 +123,21 @@ def family_flags(pretrained):
         return common
 
     return flags
+
+
+@pytest.fixture(scope="session")
+def random_inception(tmp_path_factory):
+    """The real architecture with random weights, in a file of torch-fidelity's format."""
+    from torch_fidelity import feature_extractor_inceptionv3 as module
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module, "load_state_dict_from_url", lambda *_, **__: {})
+        patch.setattr(module.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        torch.manual_seed(0)
+        network = module.FeatureExtractorInceptionV3("inception", ["2048"])
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(layer.weight)
+    path = tmp_path_factory.mktemp("weights") / "inception.pth"
+    torch.save(network.state_dict(), path)
+    return path

@@ -110,3 +110,7 @@ def in_checkout(path, *arguments):
     result = subprocess.run(line, cwd=path, env=environment, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines() if line.startswith('{"results"')]

@@ -11,7 +11,7 @@ import ninja
 import pretend_gpu
 
 from benchmarks.check import packages
-from stylegan2ada_bmc.files import CACHE_VARIABLE
+from stylegan2ada_bmc.storage.files import CACHE_VARIABLE
 
 # It runs the program as the real one does, and has no opinion of it.
 _SANITIZER = """#!/bin/sh

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 from golden import REPO
 
-from stylegan2ada_bmc.files import CACHE_VARIABLE
+from stylegan2ada_bmc.storage.files import CACHE_VARIABLE
 
 
 def test_the_demo_runs_from_a_wheel_on_freshly_built_kernels(tmp_path):

@@ -9,10 +9,11 @@ import torch
 from golden import REPO, assert_near
 from helpers import in_checkout, last_snapshot, script, succeed, ticks, train
 
-from stylegan2ada_bmc.processes import Processes
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.run.assembly import new_engine
+from stylegan2ada_bmc.run.origin import plan_run
+from stylegan2ada_bmc.runtime.processes import Processes
 from stylegan2ada_bmc.snapshots import load_snapshot
-from stylegan2ada_bmc.training.plan import make_plan
-from stylegan2ada_bmc.training.trainer import Trainer
 
 HELPERS, PATCHES = REPO / "tests/in_checkout", REPO / "patches"
 RNG = torch.Generator().manual_seed(0)
@@ -61,22 +62,22 @@ def test_with_controllers_the_gradients_are_ours(their_gradients, network, pictu
 
     run = {"data": str(pictures), "cond": True, "cbase": 64, "cmax": 8, "batch": 8, "batch_gpu": 4, "fp32": True}
     run |= {"resume": str(network), "aug": "noaug", "style_mixing": 0, "metrics": (), "device": "cpu"}
-    trainer = Trainer(make_plan(run | flags), Processes(torch.device("cpu")))
-    trainer.phases = [phase for phase in trainer.phases if phase.interval == 1]
-    trainer.G.synthesis.forward = partial(trainer.G.synthesis.forward, noise_mode="const")
+    engine = new_engine(plan_run(Settings(**run | flags)), Processes(torch.device("cpu")))
+    engine.phases = [phase for phase in engine.phases if phase.interval == 1]
+    engine.G.synthesis.forward = partial(engine.G.synthesis.forward, noise_mode="const")
     latents, labels = (iter(INPUTS[name].split(4) * 4) for name in ("gen_z", "gen_c"))
-    trainer.objectives.normal, trainer.objectives.draw_labels = lambda *_: next(latents), lambda _: next(labels)
+    engine.objectives.normal, engine.draw_labels = lambda *_: next(latents), lambda _: next(labels)
     expected = []
-    for optimizer in trainer.optimizers.values():
+    for optimizer in engine.optimizers.values():
         parameters = sorted(optimizer.network.named_parameters())
         optimizer.rule.step = lambda parameters=parameters: expected.append(
             torch.cat([p.grad.flatten() for _, p in parameters])
         )
     for _ in range(2):
-        trainer.iterate(PIXELS, LABELS)
+        engine.iterate(PIXELS, LABELS)
     for theirs, ours in zip(found, expected, strict=True):
         assert_near(theirs / 2, ours, 2e-4)  # they sum the two passes, and we average
-    assert_near(found_head, trainer.D.b4.out.weight, 1e-5)
+    assert_near(found_head, engine.D.b4.out.weight, 1e-5)
     assert torch.equal(found_head, load_snapshot(network).networks["D"].tensors["b4.out.weight"]) == (not more)
 
 

@@ -36,8 +36,8 @@ def command(
         raise click.ClickException(f"Nothing was checked. First: pip install {' '.join(essential)}")
 
     # These import the packages.
-    from stylegan2ada_bmc.devices import choose_device
     from stylegan2ada_bmc.errors import InputError
+    from stylegan2ada_bmc.runtime.devices import choose_device
 
     from .. import machine
     from ..race import Track
@@ -59,7 +59,7 @@ def command(
 
 
 def _prepare_environment(absent: list[str]) -> None:
-    from stylegan2ada_bmc.files import CACHE_VARIABLE
+    from stylegan2ada_bmc.storage.files import CACHE_VARIABLE
 
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     os.environ["PYTHONPATH"] = os.pathsep.join([str(packages.ROOT), *inherited])  # the checkout need not be installed

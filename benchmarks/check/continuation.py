@@ -12,8 +12,8 @@ import click
 import torch
 
 from stylegan2ada_bmc.cli.values import UserPath
-from stylegan2ada_bmc.records import read_records
-from stylegan2ada_bmc.training import state
+from stylegan2ada_bmc.run import state
+from stylegan2ada_bmc.storage.records import read_records
 
 from .running import kill_with_descendants
 

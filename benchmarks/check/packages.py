@@ -6,8 +6,22 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# For downloads, labelled and LSUN data, video, metrics, export and the usual place of the cache.
-UNUSED = ("ijson", "imageio-ffmpeg", "lmdb", "lpips", "onnxruntime", "platformdirs", "pooch", "torch-fidelity")
+# For downloads, labelled and LSUN data, video, metrics, export, plug-ins, trackers and the usual place of the cache.
+UNUSED = (
+    "cloudpickle",
+    "ijson",
+    "imageio-ffmpeg",
+    "lmdb",
+    "lpips",
+    "mlflow",
+    "nbclient",
+    "onnxruntime",
+    "platformdirs",
+    "pooch",
+    "tomli-w",
+    "torch-fidelity",
+    "wandb",
+)
 # The steps that need one of these name it.
 FOR_SOME_STEPS = ("hypothesis", "pytest", "timm")
 

@@ -9,14 +9,14 @@ import safetensors.torch
 import timm
 import torch
 
-from stylegan2ada_bmc import pixels
 from stylegan2ada_bmc.cli.train import train
+from stylegan2ada_bmc.config.presets import PRESETS
 from stylegan2ada_bmc.data import catalogue
 from stylegan2ada_bmc.data.dataset import Dataset
-from stylegan2ada_bmc.training.backbone import find_backbone
-from stylegan2ada_bmc.training.presets import PRESETS
+from stylegan2ada_bmc.models.backbone import find_backbone
+from stylegan2ada_bmc.ops import pixels
 
-ARCHITECTURE = str(PRESETS["projected-fastgan"].backbone)
+ARCHITECTURE = str(PRESETS["projected-fastgan"]["backbone"])
 
 
 @torch.no_grad()

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from stylegan2ada_bmc.files import atomic_path
-from stylegan2ada_bmc.own_files import check_replaceable
+from stylegan2ada_bmc.storage.files import atomic_path
+from stylegan2ada_bmc.storage.own_files import check_replaceable
 
 from .packages import ROOT
 from .running import CUT_SHORT, FAILED, NOT_REACHED, PASSED, Outcome

@@ -66,7 +66,7 @@ def _sanitizing() -> Step:
 
 def correctness(scratch: Path, small: bool) -> list[Step]:
     """These share the GPU."""
-    tests = ["tests/test_kernels.py", "-k", "empty_batches or nan_is_not"] if small else ["tests"]
+    tests = ["tests/ops/test_kernels.py", "-k", "empty_batches or nan_is_not"] if small else ["tests"]
     return [
         _training("train-cifar", scratch, small),
         Step("tests", _python("benchmarks.check.cuda_tests", *tests), ("pytest", "hypothesis")),

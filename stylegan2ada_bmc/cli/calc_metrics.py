@@ -6,7 +6,8 @@ import click
 
 from ..errors import InputError
 from .command import Command
-from .flags import NETWORK_HELP, flag, given, machine_flags, metric_flags, switch
+from .flags import NETWORK_HELP, flag, given, switch
+from .setting_flags import machine_flags, setting_flag, setting_flags
 from .values import Side, UserPath
 
 
@@ -14,7 +15,8 @@ from .values import Side, UserPath
 @flag("--network", UserPath(), f"{NETWORK_HELP}  [required, but for --images or --self-check]", metavar="PATH")
 @flag("--images", UserPath(), "A folder or zip of pictures to score, in place of a network's.", metavar="PATH")
 @flag("--resolution", Side(), "With --images: crop and resize both sets of pictures to this.")
-@metric_flags("fid50k_full")
+@setting_flag("metrics", default="fid50k_full")
+@setting_flags("metric_samples", "metric_weights")
 @flag("--data", UserPath(), "The real images.  [default: those that the network was trained on]", metavar="PATH")
 @flag("--mirror", bool, "Whether the data was mirrored.  [default: as in training]")
 @switch("--skip-unreadable", "Go on however many of the images cannot be read.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from ..console import Console
 from ..errors import InputError
+from ..runtime.console import Console
 
 log = logging.getLogger(__name__)
 

@@ -3,21 +3,23 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 from click import Choice, IntRange
 
+from ..config.controllers import Controllers
+from ..config.sections import Loss
 from ..errors import InputError
-from ..files import atomic_path
-from ..own_files import LAB_FOOTER, SOFTWARE, check_replaceable
-from ..training.settings import LOSSES
+from ..storage.files import atomic_path
+from ..storage.own_files import LAB_FOOTER, SOFTWARE, check_replaceable
 from .command import CONTEXT, Command
 from .flags import Decorator, flag, given, options, outdir_overwrite_flag
-from .train import CONTROLLER_FLAGS, PENALTY_FLAGS
+from .setting_flags import FLAGGED, overriding_flag
 from .values import Numbers, Real, UserPath
 
-_GAINS = CONTROLLER_FLAGS | PENALTY_FLAGS
+_OF_CONTROLLERS = [name for name in FLAGGED if name in Controllers.model_fields]
+_GAINS = (*_OF_CONTROLLERS, "gamma", "r2_gamma")
 _POSITIVE = Real(0, 1e3, min_open=True)
 _loop_flags = options(
     flag("--d-speed", _POSITIVE, "How many times faster than G D learns.  [default: 1]"),
@@ -28,9 +30,9 @@ _loop_flags = options(
 def _lab_flags(gains: str, seeds: str, steps: int) -> Decorator:
     return options(
         flag("--seeds", Numbers(), "A list or range, such as 0-199.", default=seeds),
-        flag("--loss", Choice(LOSSES), "The objective.", default="wgan"),
+        flag("--loss", Choice(get_args(Loss)), "The objective.", default="wgan"),
         flag("--steps", IntRange(1, 10**8), "Steps to run.", default=steps),
-        *(_GAINS[name] for name in gains.split()),
+        *map(overriding_flag, gains.split()),
         flag("--outdir", UserPath(file_okay=False, path_type=Path), "Where the picture goes.", default="lab-results"),
         outdir_overwrite_flag,
         click.option("--all", "compare", is_flag=True, help="Make the whole comparison, instead of one setting."),
@@ -84,7 +86,7 @@ def dirac(seeds: list[int], outdir: Path, overwrite: bool, compare: bool, as_jso
 
 
 @lab.command(cls=Command)
-@_lab_flags(" ".join([*CONTROLLER_FLAGS, "gamma", "r2_gamma"]), "0-3", 25_000)
+@_lab_flags(" ".join(_GAINS), "0-3", 25_000)
 @flag("--size", Choice(["small", "paper"]), "The networks and the batch.", default="small")
 def ring(
     seeds: list[int], steps: int, size: str, outdir: Path, overwrite: bool, compare: bool, as_json: bool, **flags: Any

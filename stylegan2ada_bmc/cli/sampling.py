@@ -7,10 +7,12 @@ from typing import Any
 import click
 from click import IntRange
 
+from ..config.fields import MAX_SEED
 from ..errors import InputError
 from .command import Command
-from .flags import flag, given, machine_flags, network_flag, options, outdir_overwrite_flag, switch, weights_flag
-from .values import MAX_SEED, Numbers, Real, UserPath
+from .flags import flag, given, network_flag, options, outdir_overwrite_flag, switch
+from .setting_flags import machine_flags, weights_flag
+from .values import Numbers, Real, UserPath
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import click
 
+from ..config.controllers import Controllers
 from ..study.recipes import RECIPES
 from .command import Command
-from .flags import flag, given, outdir_overwrite_flag, switch
-from .train import CONTROLLER_FLAGS, training_flags
+from .flags import flag, given, options, outdir_overwrite_flag, switch
+from .setting_flags import FLAGGED, overriding_flag
 from .values import Numbers, Real, UserPath
 
+CONTROLLER_FLAGS = [name for name in FLAGGED if name in Controllers.model_fields]
 _FOLDER = UserPath(exists=True, file_okay=False, path_type=Path)
 
 
@@ -56,7 +58,8 @@ class _ListOf(click.ParamType):
 @flag("--recipe", click.Choice(list(RECIPES)), "One of the papers' tables: its settings, gains and published figures.")
 @flag("--seeds", Numbers(), "Every setting runs on each of these.", default="0-2")
 @outdir_overwrite_flag
-@training_flags
+@click.option("-n", "--dry-run", is_flag=True, help="Check and print the settings, and stop.")
+@options(*map(overriding_flag, FLAGGED))
 def sweep(recipe: str | None, seeds: list[int], seed: int | None, dry_run: bool, overwrite: bool, **flags: Any) -> None:
     """Train a baseline and every combination of the controllers' flags, which take lists, and compare them.
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from ..downloads import admit
+from ..config.fields import MAX_SEED
 from ..errors import InputError
+from ..storage.downloads import admit
 
-MAX_SEED = 2**32 - 1
 MAX_LIST = 1_000_000
 
 

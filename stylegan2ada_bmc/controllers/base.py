@@ -1,7 +1,7 @@
 """What a training loop tells a controller, and what a controller may do about it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,6 +9,16 @@ from torch import Tensor, nn
 
 # Scalars by the name under which they are logged.
 Terms = dict[str, Tensor]
+Score = Callable[[Tensor, Tensor], Tensor]  # from samples and their labels to D's logits
+Loss = Callable[[Tensor, Tensor], Tensor]  # from real and fake logits to D's loss for each
+
+
+def _no_samples() -> Tensor:
+    return torch.empty(0)
+
+
+def _not_given(first: Tensor, second: Tensor) -> Tensor:
+    raise ValueError("this controller needs a DiscriminatorPass with its `score` and `loss`")
 
 
 @dataclass(frozen=True)
@@ -17,12 +27,12 @@ class DiscriminatorPass:
 
     real_logits: Tensor
     fake_logits: Tensor
-    reals: Any = None  # the samples, before augmentation
-    fakes: Any = None
-    real_labels: Any = None
-    fake_labels: Any = None
-    score: Any = None  # a function from other samples and their labels to D's logits
-    loss: Any = None  # a function from real and fake logits to D's loss
+    reals: Tensor = field(default_factory=_no_samples)  # before augmentation
+    fakes: Tensor = field(default_factory=_no_samples)
+    real_labels: Tensor = field(default_factory=_no_samples)
+    fake_labels: Tensor = field(default_factory=_no_samples)
+    score: Score = _not_given
+    loss: Loss = _not_given
     first: int = 0  # where the pass starts in the batch
 
 
@@ -30,26 +40,27 @@ class Controller(nn.Module):
     """Every hook does nothing until it is overridden. Random draws come from `rng`, which is on the CPU."""
 
     # The phases whose terms a CUDA graph may repeat. Those terms read nothing from the host, read only tensors
-    # that stay in place, and change nothing but which objects the controller's attributes name.
+    # that stay in place, and change nothing but the values in such tensors.
     replayable_in: tuple[str, ...] = ()
+    draws_alike = True  # whether `rng` gives the same numbers in every process
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int = 0) -> None:
         super().__init__()
         self.rng = torch.Generator().manual_seed(seed)
 
     def begin_iteration(self) -> None:
-        """Called once before the phases of each iteration."""
+        """Prepare for an iteration, before any of its phases."""
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
-        """Scalars to add to D's loss in this pass."""
+        """Return scalars to add to D's loss in this pass."""
         return {}
 
     def generator_terms(self, fake_logits: Tensor, first: int = 0) -> Terms:
-        """Scalars to add to G's loss in the pass that starts at sample `first` of the batch."""
+        """Return scalars to add to G's loss in the pass that starts at sample `first` of the batch."""
         return {}
 
     def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
-        """May change D. The scalars returned are only logged."""
+        """Change D, if at all, and return scalars that are only logged."""
         return {}
 
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:

@@ -41,7 +41,7 @@ class BrownianMotion(Controller):
         self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
         self.limit = limit if form == "paper" else None
         self.register_buffer("xi", torch.zeros(2))
-        self._passes: list[tuple[Tensor, Tensor]] = []  # (a, b) of the D step under way
+        self._passes: dict[int, Tensor] = {}  # a and b of D's latest passes, by where each starts in the batch
         self._last_real_logits: Tensor | None = None
 
     def begin_iteration(self) -> None:
@@ -58,12 +58,21 @@ class BrownianMotion(Controller):
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         a, b = seen.real_logits, seen.fake_logits
-        self._passes = [*self._passes, (a.detach(), b.detach())]
+        self._remember(torch.stack([a.detach(), b.detach()]), seen.first)
         if self.form == "paper":
             return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
         if self.form == "folded":
             return {"Loss/D/bmc": self._u(a, b, self.xi.abs()).mean()}
         return {}
+
+    def _remember(self, logits: Tensor, first: int) -> None:
+        """Keep them in the same place every time, so that a CUDA graph of D's phase can do it."""
+        place = self._passes.get(first)
+        if place is not None and (place.shape, place.device) == (logits.shape, logits.device):
+            place.copy_(logits)
+            return
+        self._passes = {start: earlier for start, earlier in self._passes.items() if start < first}
+        self._passes[first] = logits
 
     def generator_terms(self, fake_logits: Tensor, first: int = 0) -> Terms:
         b = fake_logits
@@ -78,11 +87,11 @@ class BrownianMotion(Controller):
 
     @torch.no_grad()
     def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
-        a, b = (torch.cat(logits) for logits in zip(*self._passes, strict=True))
+        a, b = torch.cat(list(self._passes.values()), 1)
         last = self._last_real_logits
         if last is not None and (last.shape, last.device) == (a.shape, a.device):
             a = last.copy_(a)  # where a CUDA graph of G's phase will look
-        self._passes, self._last_real_logits = [], a
+        self._last_real_logits = a
         if self.limit is not None:
             return {"BMC/beyond_limit": (a.hypot(b) > self.limit).float().mean()}
         if self.form not in ("state", "drift"):
@@ -99,9 +108,8 @@ class BrownianMotion(Controller):
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
         super().load_shares(states, rank, count)
         if self._last_real_logits is not None:
-            self._last_real_logits = torch.cat([state["_extra_state"]["last_real_logits"] for state in states]).chunk(
-                count
-            )[rank]
+            whole_batch = torch.cat([state["_extra_state"]["last_real_logits"] for state in states])
+            self._last_real_logits = whole_batch.chunk(count)[rank]
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"last_real_logits": self._last_real_logits}

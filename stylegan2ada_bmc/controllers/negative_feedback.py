@@ -68,6 +68,7 @@ class NegativeFeedback(Controller):
     """
 
     replayable_in = ("Gmain",)
+    draws_alike = False
 
     def __init__(
         self,
@@ -85,7 +86,7 @@ class NegativeFeedback(Controller):
 
     @staticmethod
     def compact_bytes(capacity: int, shape: Sequence[int], label_dim: int) -> int:
-        """The memory that both compact buffers take together."""
+        """Return the memory that both compact buffers take together."""
         per_value = _COMPACT_REAL.itemsize + _COMPACT_FAKE.itemsize
         return capacity * (math.prod(shape) * per_value + 2 * label_dim * torch.float32.itemsize)
 

@@ -23,10 +23,6 @@ class NegativeMomentum(Controller):
     def _flat(self) -> Tensor:
         return torch.cat([weight.detach().flatten() for weight in self._weights])
 
-    def start_at_rest(self) -> None:
-        """For weights that have been replaced: the jump to them is not a step to take back."""
-        self.before.copy_(self._flat())
-
     def begin_iteration(self) -> None:
         now = self._flat()
         self._correction = -self.momentum * (now - self.before) - self.decay * now

@@ -14,8 +14,8 @@ from typing import IO
 
 import numpy as np
 
-from .. import safe_pickle
 from ..errors import InputError
+from ..storage import safe_pickle
 from .source import ArraySource
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..downloads import Download
 from ..errors import InputError
+from ..storage.downloads import Download
 from . import archives, imagenet, smileys
 from .picture_files import Folder, Zip
 from .source import Source

@@ -2,28 +2,17 @@
 
 import copy
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from ..config.shape import DatasetInfo
 from ..errors import InputError
 from . import pictures
 from .fit import Fit
 from .skipped import Skipped
 from .source import Labels, Source
 from .survey import survey
-
-
-@dataclass(frozen=True)
-class DatasetInfo:
-    count: int  # before mirroring
-    resolution: int
-    channels: int
-    label_dim: int
-
-    @property
-    def image_shape(self) -> tuple[int, int, int]:
-        return self.channels, self.resolution, self.resolution
 
 
 class Dataset:

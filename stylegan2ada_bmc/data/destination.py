@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import atomic_path
+from ..storage.files import atomic_path
 from . import label_file, zip_archive
 from .own_output import CONVERTED_NAME
 

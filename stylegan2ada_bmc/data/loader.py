@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import signal
 import warnings
 from collections.abc import Generator, Iterator
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..signals import ignore_stops
+from ..runtime.signals import ignore_stops, keeping_handler
 from .dataset import Dataset
 
 
@@ -41,19 +42,23 @@ def load_batches(
     dataset: Dataset, order: Iterator[np.ndarray], workers: int, device: torch.device
 ) -> Generator[tuple[Tensor, Tensor], None, None]:
     """uint8 images and float labels on `device`, decoded ahead by `workers` processes."""
-    warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores, which mostly wait
-    loader = torch.utils.data.DataLoader(
-        _Batches(dataset),
-        batch_size=None,
-        sampler=order,
-        num_workers=0 if dataset.source.decoded else workers,
-        worker_init_fn=ignore_stops,
-        pin_memory=device.type == "cuda",
-    )
+    # With PyTorch's handler, a worker's death would raise in the middle of an iteration, and not here.
+    with warnings.catch_warnings(), keeping_handler(signal.SIGCHLD):
+        warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores, which mostly wait
+        loader = torch.utils.data.DataLoader(
+            _Batches(dataset),
+            batch_size=None,
+            sampler=order,
+            num_workers=0 if dataset.source.decoded else workers,
+            worker_init_fn=ignore_stops,
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),  # or it would draw from the caller's
+        )
+        batches = iter(loader)
     skipped = copy.deepcopy(dataset.skipped)
     known_before = len(skipped.reasons)
     try:
-        for batch in loader:
+        for batch in batches:
             if isinstance(batch, InputError):
                 raise batch
             pixels, labels, damaged = batch

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..files import atomic_path, cache_dir
+from ..storage.files import atomic_path, cache_dir
 from .source import Source
 
 _WORTH_REMEMBERING = 1000

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..storage.records import OPTIONS_FILE
 from . import names
 
 log = logging.getLogger(__name__)
 
 CONVERTED_NAME = re.compile(rb"\d{5}/img\d{8}\.png")
-_RUN_MARKER = b"training_options.json"
+_RUN_MARKER = OPTIONS_FILE.encode()
 _RUN_PICTURE = re.compile(rb"(reals|fakes_init|fakes\d{6,}(x\d{3})?|progress)\.png")
 _SAMPLE = rb"seed\d{4,}|proj\d*|(dirac|ring|poles)(-all)?"
 _SAMPLE_MARKER = re.compile(rb"(%b|grid)\.png" % _SAMPLE)

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from ..own_files import SOFTWARE
+from ..storage.own_files import SOFTWARE
 from . import checksums, label_file, labels, names, pictures, zip_archive
 from .own_output import CONVERTED_NAME, OwnOutput
 from .source import Labels, Source

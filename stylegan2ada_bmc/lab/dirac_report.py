@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from ..console import format_table
+from ..runtime.console import format_table
 from . import Result
 from .dirac import GAMES, Dirac, Outcome, simulate, theorem
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.signal
 from matplotlib.figure import Figure
 
-from ..console import format_table
+from ..runtime.console import format_table
 from . import Result
 from .dirac import GAMES, Dirac
 

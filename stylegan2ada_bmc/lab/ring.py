@@ -15,11 +15,11 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from .. import loss
+from ..config.settings import Settings
 from ..controllers import DiscriminatorPass, Terms
-from ..processes import Processes
-from ..training.control import create_controllers
-from ..training.settings import Settings
-from ..training.streams import stream_seed
+from ..engine.control import create_controllers
+from ..engine.streams import stream_seed
+from ..runtime.processes import Processes
 
 SIGMA = 0.05
 MODES = torch.tensor([[math.sin(k * math.pi / 4), math.cos(k * math.pi / 4)] for k in range(8)])
@@ -117,8 +117,9 @@ class Ring:
                 losses = losses + weight / 2 * loss.gradient(logits, points).square().sum(2, keepdim=True)
         if self.controllers[0]:
             own_weights = zip(*(tensor.unbind() for tensor in self.D.tensors), strict=True)
-            for group, weights, *seen in zip(self.controllers, own_weights, real, fake, reals, fakes, strict=True):
-                shown = DiscriminatorPass(*seen, no_labels, no_labels, partial(_run, weights), self.game.discriminator)  # type: ignore[call-arg]
+            loss_of_D, runs = self.game.discriminator, zip(own_weights, real, fake, reals, fakes, strict=True)
+            for group, (weights, a, b, x, y) in zip(self.controllers, runs, strict=True):
+                shown = DiscriminatorPass(a, b, x, y, no_labels, no_labels, partial(_run, weights), loss_of_D)
                 terms += [controller.discriminator_terms(shown) for controller in group]
         self._step(self.D, losses, terms)
         for group, head in zip(self.controllers, self.heads, strict=True):

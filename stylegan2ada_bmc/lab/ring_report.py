@@ -1,18 +1,18 @@
 """`lab ring`: one setting, or the baseline against every controller."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..console import format_table
+from ..config.controllers import describe_controllers
+from ..config.resolve import resolve
+from ..config.settings import Settings
 from ..controllers import BMC_FORMS
-from ..training.control import PAPER_BUFFER_BATCHES, describe_controllers
-from ..training.presets import resolve
-from ..training.settings import Settings
+from ..engine.control import PAPER_BUFFER_BATCHES
+from ..runtime.console import format_table
 from . import Result
 from .ring import MODES, SIZES, train_ring
 
@@ -29,8 +29,8 @@ _COLUMNS, _SEEDS_DRAWN = 5, 4
 
 
 def ring_settings(flags: Mapping[str, Any], size: str = "small") -> Settings:
-    settings = resolve({"data": "ring", "gamma": 0.0, "batch": SIZES[size].batch, "aug": "noaug", **flags})
-    return replace(settings, nf_buffer=settings.nf_buffer or PAPER_BUFFER_BATCHES) if settings.nf_lambda else settings
+    settings = resolve(Settings(data="ring", gamma=0.0, batch=SIZES[size].batch, aug="noaug").override(**flags))
+    return settings.derive(nf_buffer=settings.nf_buffer or PAPER_BUFFER_BATCHES) if settings.nf_lambda else settings
 
 
 def _label(settings: Settings) -> str:
@@ -56,7 +56,7 @@ def report(flags: Mapping[str, Any], size: str, seeds: Sequence[int], steps: int
     figure.subplots_adjust(0.02, 0.12 / (drawn * len(every)), 0.98, 1 - 0.12 / (drawn * len(every)), 0.05, 0.3)
     axes, rows, results = iter(figure.subplots(drawn * len(every), _COLUMNS, squeeze=False)), [], []
     for settings in every:
-        scores, samples = train_ring([replace(settings, seed=seed) for seed in seeds], SIZES[size], steps)
+        scores, samples = train_ring([settings.derive(seed=seed) for seed in seeds], SIZES[size], steps)
         for index in range(drawn):
             _draw(next(axes), samples, index, f"{_label(settings)}; seed {seeds[index]}")
         form = settings.bmc_form if settings.uses_bmc else None

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..downloads import Download
 from ..errors import InputError
-from ..weights import from_hub, read_weights
+from ..storage.downloads import Download
+from ..storage.weights import from_hub, read_weights
 from .lpips import Lpips
 
 INCEPTION_2015_SHA256 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"

@@ -13,11 +13,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..console import format_duration
 from ..data.dataset import Dataset
-from ..devices import without_tf32
-from ..processes import Processes
-from ..records import append_record
+from ..runtime.console import format_duration
+from ..runtime.devices import without_tf32
+from ..runtime.processes import Processes
+from ..storage.records import append_record
 from . import formulas
 from .features import Features
 from .labels import LabelPool

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import atomic_path
+from ..storage.files import atomic_path
 
 _HASH_BYTES = 32
 

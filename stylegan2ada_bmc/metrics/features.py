@@ -17,12 +17,12 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from .. import pixels
 from ..data.dataset import Dataset
 from ..data.loader import load_batches
-from ..files import cache_dir
-from ..processes import Processes
-from ..signals import stop_requested
+from ..ops import pixels
+from ..runtime.processes import Processes
+from ..runtime.signals import stop_requested
+from ..storage.files import cache_dir
 from . import feature_files
 from .detectors import load_detector
 from .formulas import Moments

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..weights import read_weights
+from ..storage.weights import read_weights
 
 # The convolutions of each stage, by their numbers in torchvision's VGG16.
 _STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import torch
 
+from ..config.metrics import METRICS, MIN_SAMPLES
 from ..data.catalogue import open_source
 from ..data.dataset import Dataset
 from ..data.source import Source
-from ..downloads import admit
 from ..errors import InputError
-from ..launchers import run_in_processes
-from ..processes import Processes
-from .catalogue import METRICS, MIN_SAMPLES
+from ..runtime.launchers import run_in_processes
+from ..runtime.processes import Processes
+from ..storage.downloads import admit
 from .evaluate import report
 from .of_snapshot import Machine, evaluate_or_refuse, tell_scores
 from .request import Request, default_samples, make_request

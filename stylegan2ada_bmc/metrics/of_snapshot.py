@@ -10,16 +10,16 @@ import torch
 
 from .. import ops
 from ..data.dataset import Dataset
-from ..devices import choose_device
-from ..downloads import admit
 from ..errors import InputError
-from ..launchers import run_in_processes
 from ..models import Arithmetic
-from ..processes import Failure, Processes
-from ..records import Record, format_results
+from ..runtime.devices import choose_device
+from ..runtime.launchers import run_in_processes
+from ..runtime.processes import Failure, Processes
 from ..snapshots import StoredNetwork, load_snapshot
 from ..snapshots.locate import find_file
 from ..snapshots.origin import run_directory_of, with_data_path
+from ..storage.downloads import admit
+from ..storage.records import Record, format_results
 from .evaluate import evaluate, report
 from .labels import LabelPool
 from .reals import Reals, open_reals

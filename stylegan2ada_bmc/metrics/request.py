@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
-from ..downloads import Download
+from ..config.metrics import CPU_SAMPLES, FULL_SAMPLES, METRICS, TORCHVISION, Metric
 from ..errors import InputError
-from ..files import sha256_of
+from ..storage.downloads import Download
+from ..storage.files import sha256_of
 from . import detectors
-from .catalogue import CPU_SAMPLES, FULL_SAMPLES, METRICS, TORCHVISION, Metric
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..downloads import admit
+from ..config.metrics import FULL_SAMPLES
 from ..errors import InputError
-from ..files import sha256_of
+from ..storage.downloads import admit
+from ..storage.files import sha256_of
 from . import detectors
-from .catalogue import FULL_SAMPLES
 from .of_snapshot import Machine, measure, plan_measurement
 from .request import weights_file
 

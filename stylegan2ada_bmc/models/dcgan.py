@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
 from .config import Arithmetic
+from .family import Configs, shape_of
 from .generator import NoiseSource
 from .plain import Conv, PlainConfig, PlainDiscriminator, PlainGenerator, logit_of_label
 
@@ -63,3 +66,14 @@ class DcganDiscriminator(PlainDiscriminator):
     def forward(self, img: Tensor, c: Tensor | None = None) -> Tensor:
         features = self.body(self.arithmetic.prepare(img, False)).flatten(1)
         return logit_of_label(self.output_layer(features), c, self.c_dim)
+
+
+KINDS = {
+    "dcgan-generator": (DcganGeneratorConfig, DcganGenerator),
+    "dcgan-discriminator": (DcganDiscriminatorConfig, DcganDiscriminator),
+}
+
+
+def configure(settings: Settings, info: DatasetInfo) -> Configs:
+    shape = shape_of(settings, info)
+    return Configs(DcganGeneratorConfig(**shape), DcganDiscriminatorConfig(**shape))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
-from ..divisors import largest_divisor
+from ..config.divisors import largest_divisor
 from .config import Arithmetic, DiscriminatorConfig
 from .layers import HALF_POWER, Conv, Dense, Resampler, Shortcut, freeze
 from .mapping import Mapping

@@ -6,9 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
 from .config import Arithmetic
+from .family import Configs, shape_of
 from .generator import NoiseSource
 from .plain import Conv, LabelNorm, PlainConfig, PlainGenerator, spectral
+from .projected import configure_discriminator
 
 _WIDTHS = {4: 2048, 8: 1024, 16: 512, 32: 256, 64: 256, 128: 128, 256: 64, 512: 32}
 _GATED, _GATE_DISTANCE = (64, 128, 256, 512), 16
@@ -81,3 +85,11 @@ class FastganGenerator(PlainGenerator):
                 x = x * self.gates[str(size)](earlier[size // _GATE_DISTANCE])
             earlier[size] = x
         return self.finish(x)
+
+
+KINDS = {"fastgan-generator": (FastganConfig, FastganGenerator)}
+
+
+def configure(settings: Settings, info: DatasetInfo) -> Configs:
+    G = FastganConfig(**shape_of(settings, info), lite=settings.family.endswith("lite"))
+    return Configs(G, configure_discriminator(settings, info, separable=False))

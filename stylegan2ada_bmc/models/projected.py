@@ -6,7 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
+from . import stylegan2
+from .backbone import find_backbone
 from .config import Arithmetic, require
+from .family import Configs, output_gain_rate, shape_of
 from .layers import freeze
 from .mapping import checked
 from .plain import Conv, OutputGain, PlainConfig, PlainDiscriminator, spectral
@@ -101,3 +106,25 @@ class ProjectedDiscriminator(PlainDiscriminator):
             mixed = F.interpolate(mixed, scale_factor=2, mode="bilinear", align_corners=True)
             logits.append(self.heads[level](mixed, labels))
         return self.output_layer(torch.cat(logits[::-1], 1))
+
+
+KINDS = {"projected-discriminator": (ProjectedConfig, ProjectedDiscriminator)}
+
+
+def configure_discriminator(settings: Settings, info: DatasetInfo, separable: bool) -> ProjectedConfig | None:
+    """Return None if the caller's own takes its place."""
+    if settings.backbone is None:
+        return None
+    backbone = find_backbone(settings.backbone)
+    return ProjectedConfig(
+        **shape_of(settings, info),
+        backbone=backbone.architecture,
+        feature_channels=backbone.feature_channels(),
+        backbone_size=settings.backbone_size,
+        separable=separable,
+        output_gain_rate=output_gain_rate(settings),
+    )
+
+
+def configure(settings: Settings, info: DatasetInfo) -> Configs:
+    return Configs(stylegan2.configure(settings, info).G, configure_discriminator(settings, info, separable=True))

@@ -6,7 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
 from .config import Arithmetic
+from .family import Configs, shape_of
 from .generator import NoiseSource
 from .plain import Conv, PlainConfig, PlainDiscriminator, PlainGenerator, logit_of_label
 
@@ -65,3 +68,14 @@ class ResnetDiscriminator(PlainDiscriminator):
     def forward(self, img: Tensor, c: Tensor | None = None) -> Tensor:
         features = self.body(self.arithmetic.prepare(img, False)).relu().flatten(1)
         return logit_of_label(self.output_layer(features), c, self.c_dim)
+
+
+KINDS = {
+    "resnet-generator": (ResnetGeneratorConfig, ResnetGenerator),
+    "resnet-discriminator": (ResnetDiscriminatorConfig, ResnetDiscriminator),
+}
+
+
+def configure(settings: Settings, info: DatasetInfo) -> Configs:
+    shape = shape_of(settings, info)
+    return Configs(ResnetGeneratorConfig(**shape), ResnetDiscriminatorConfig(**shape))

@@ -7,7 +7,10 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
 from .config import Arithmetic
+from .family import Configs, output_gain_rate, shape_of
 from .generator import NoiseSource
 from .mapping import checked
 from .plain import Conv, LabelNorm, OutputGain, PlainConfig, PlainDiscriminator, PlainGenerator, spectral
@@ -101,3 +104,16 @@ class SnganDiscriminator(PlainDiscriminator):
         if self.embed is not None:
             logits = logits + (self.embed(checked(c, self.c_dim, "labels")) * features).sum(1, keepdim=True)
         return self.output_layer(logits)
+
+
+KINDS = {
+    "sngan-generator": (SnganGeneratorConfig, SnganGenerator),
+    "sngan-discriminator": (SnganDiscriminatorConfig, SnganDiscriminator),
+}
+
+
+def configure(settings: Settings, info: DatasetInfo) -> Configs:
+    shape = shape_of(settings, info)
+    return Configs(
+        SnganGeneratorConfig(**shape), SnganDiscriminatorConfig(**shape, output_gain_rate=output_gain_rate(settings))
+    )

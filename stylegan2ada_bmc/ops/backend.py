@@ -19,12 +19,13 @@ _mode = "auto"
 _libraries: dict[torch.device, Library | KernelError] = {}
 
 
-def set_backend(mode: str) -> None:
-    """`auto` prefers the kernels, `native` insists on them, and `reference` never builds them."""
+def set_backend(mode: str) -> str:
+    """`auto` prefers the kernels, `native` insists on them, and `reference` never builds them. Return the old mode."""
     global _mode
     if mode not in ("auto", "native", "reference"):
         raise ValueError(f"unknown backend {mode!r}")
-    _mode = mode
+    before, _mode = _mode, mode
+    return before
 
 
 def describe_backend(device: torch.device) -> str:

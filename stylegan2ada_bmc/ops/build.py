@@ -15,7 +15,7 @@ import filelock
 import ninja
 import torch
 
-from ..files import cache_dir, sha256_of
+from ..storage.files import cache_dir, sha256_of
 
 SOURCE_DIR = Path(__file__).with_name("csrc")
 SYSTEM_TOOLKITS = Path("/usr/local")

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from .. import pixels
 from ..errors import InputError
-from ..own_files import check_replaceable
+from ..ops import pixels
+from ..storage.own_files import check_replaceable
+from ..storage.png import save_png
 from .sampler import Sampler
 from .video import save_video
 
@@ -35,11 +36,11 @@ def from_seeds(
     check_replaceable(outdir, [*names.values(), *extras], overwrite)
     for seed in tqdm(seeds, unit=" images", delay=1, leave=False, disable=None):
         (image,) = sampler.render(sampler.styles([seed], label))
-        pixels.save_png(image, outdir / names[seed])
+        save_png(image, outdir / names[seed])
         if grid:
             cells.append(image)
     if grid:
-        pixels.save_png(pixels.tile(torch.stack(cells), math.ceil(math.sqrt(len(cells)))), outdir / "grid.png")
+        save_png(pixels.tile(torch.stack(cells), math.ceil(math.sqrt(len(cells)))), outdir / "grid.png")
     if frames:
         path = tqdm(_loop(sampler, seeds, label, frames), total=len(seeds) * frames, delay=1, leave=False, disable=None)
         save_video((sampler.render(ws)[0] for ws in path), outdir / "interpolation.mp4", fps=30)
@@ -66,5 +67,5 @@ def from_projection(sampler: Sampler, path: Path, outdir: Path, overwrite: bool 
     names = [f"proj{index:02d}.png" for index in range(len(ws))]
     check_replaceable(outdir, names, overwrite)
     for name, w in zip(names, ws, strict=True):
-        pixels.save_png(sampler.render(w[None])[0], outdir / name)
+        save_png(sampler.render(w[None])[0], outdir / name)
     log.info(f"Wrote {len(ws)} image(s) to {outdir}")

@@ -11,14 +11,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import trange
 
-from .. import pixels
 from ..data import pictures
 from ..data.fit import Fit
 from ..errors import InputError
-from ..files import atomic_path
 from ..metrics.detectors import load_detector
 from ..metrics.request import weights_file
-from ..own_files import check_replaceable
+from ..ops import pixels
+from ..storage.files import atomic_path
+from ..storage.own_files import check_replaceable
+from ..storage.png import save_png
 from .sampler import Sampler
 from .video import save_video
 
@@ -100,7 +101,7 @@ def project(
     check_replaceable(outdir, names, overwrite)
     sampler.label()
     lpips = load_detector("lpips", weights_file("lpips", weights)).to(sampler.where)
-    pixels.save_png(picture, outdir / "target.png")
+    save_png(picture, outdir / "target.png")
     path = _descend(sampler, picture, lpips, steps, seed)
 
     @torch.no_grad()
@@ -108,7 +109,7 @@ def project(
         image = sampler.G.synthesis(ws, "const", sampler.fp32)[0]
         return (127.5 * (image + 1)).clamp(0, 255).to(torch.uint8).cpu()  # upstream's projector rounds down
 
-    pixels.save_png(render(path[-1]), outdir / "proj.png")
+    save_png(render(path[-1]), outdir / "proj.png")
     with atomic_path(outdir / "projected_w.npz") as partial, partial.open("wb") as file:
         np.savez(file, w=path[-1].cpu().numpy())
     if video:

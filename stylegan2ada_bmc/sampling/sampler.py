@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import ops, pixels
+from .. import ops
 from ..data.pictures import MAX_PIXELS
-from ..devices import choose_device
 from ..errors import InputError
+from ..ops import pixels
+from ..runtime.devices import choose_device
 from ..snapshots import load_snapshot
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import torch
 
-from .. import pixels
 from ..errors import InputError
-from ..own_files import check_replaceable
+from ..ops import pixels
+from ..storage.own_files import check_replaceable
+from ..storage.png import save_png
 from .sampler import Sampler
 
 log = logging.getLogger(__name__)
@@ -40,10 +41,10 @@ def mix_styles(
         mixed = ws[row].clone()
         mixed[:, taken] = ws[column][:, taken]
         (picture,) = sampler.render(mixed)
-        pixels.save_png(picture, outdir / names[row, column])
+        save_png(picture, outdir / names[row, column])
         return picture
 
     cells = [image(row, column) for row, column in (*top, *body)]
     corner = torch.zeros_like(cells[0])
-    pixels.save_png(pixels.tile(torch.stack([corner, *cells]), len(columns) + 1), outdir / "grid.png")
+    save_png(pixels.tile(torch.stack([corner, *cells]), len(columns) + 1), outdir / "grid.png")
     log.info(f"Wrote grid.png and its images to {outdir}")

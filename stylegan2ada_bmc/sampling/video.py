@@ -7,8 +7,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..files import atomic_path
-from ..own_files import SOFTWARE
+from ..storage.files import atomic_path
+from ..storage.own_files import SOFTWARE
 
 
 def save_video(frames: Iterable[Tensor], path: Path, fps: int) -> None:

@@ -7,8 +7,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ..files import atomic_path
-from ..records import Record, headline, higher_is_better, method_of, own_records, read_metric_records
+from ..storage.files import atomic_path
+from ..storage.records import Record, headline, higher_is_better, method_of, own_records, read_metric_records
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..errors import InputError
-from ..files import atomic_path
 from ..models import Arithmetic
+from ..storage.files import atomic_path
 from .snapshot import StoredNetwork
 
 TOLERANCE = 1e-3  # of the largest value, which is about an eighth of an 8-bit level

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import atomic_path
 from ..models import DiscriminatorConfig, GeneratorConfig
+from ..storage.files import atomic_path
 from .privacy import shareable
 from .snapshot import CLASS_OPTIONS, Snapshot, StoredNetwork
 from .upstream_arguments import CLASS_MODULES, arguments_for

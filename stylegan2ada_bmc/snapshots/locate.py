@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import IO
 
-from .. import safe_pickle
-from ..downloads import Download, admit, is_url
 from ..errors import InputError
-from ..weights import starts_as_safetensors
+from ..models.own import lacks_its_class
+from ..storage import safe_pickle
+from ..storage.downloads import Download, admit, is_url
+from ..storage.weights import starts_as_safetensors
 from .best import BEST, snapshot_file
 from .native import read_snapshot
 from .pickles import read_pickle
@@ -93,7 +94,7 @@ def read_any_snapshot(file: IO[bytes], location: str) -> Snapshot:
         if "G_ema" not in snapshot.networks or not hasattr(snapshot.networks["G_ema"].config, "z_dim"):
             raise ValueError("it has no G_ema")
         for role, network in snapshot.networks.items():
-            if misfits := network.misfits(network.config):
+            if not lacks_its_class(network.config) and (misfits := network.misfits(network.config)):
                 raise ValueError(f"in {role}, {summarise(misfits)}")
             if spoilt := network.not_finite():
                 raise ValueError(f"its weights are not finite: {role}'s {spoilt[0]} has NaN or infinite values")

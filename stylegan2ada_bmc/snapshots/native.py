@@ -1,6 +1,5 @@
 """Our snapshot format: a safetensors file whose one metadata entry is JSON. docs/formats.md describes it."""
 
-import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ import safetensors
 import safetensors.torch
 
 from ..errors import InputError
-from ..files import atomic_path
-from ..models import NETWORK_KINDS, MappingConfig
+from ..models import NETWORK_KINDS, MappingConfig, stored_fields
+from ..storage.files import atomic_path
 from .privacy import shareable
 from .snapshot import Snapshot, StoredNetwork
 
@@ -23,7 +22,7 @@ def write_snapshot(snapshot: Snapshot, path: Path) -> None:
     header = {
         "version": VERSION,
         "networks": {
-            role: {"kind": kinds[type(network.config)], "config": dataclasses.asdict(network.config)}
+            role: {"kind": kinds[type(network.config)], "config": stored_fields(network.config)}
             for role, network in snapshot.networks.items()
         },
         "augment_p": snapshot.augment_p,

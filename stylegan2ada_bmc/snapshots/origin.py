@@ -4,14 +4,13 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from ..storage.records import OPTIONS_FILE
 from .snapshot import Snapshot
-
-_OPTIONS_FILE = "training_options.json"
 
 
 def run_directory_of(file: Path) -> Path | None:
     folder = file.resolve().parent
-    return folder if file.is_file() and (folder / _OPTIONS_FILE).is_file() else None
+    return folder if file.is_file() and (folder / OPTIONS_FILE).is_file() else None
 
 
 def with_data_path(snapshot: Snapshot, file: Path) -> Snapshot:
@@ -23,7 +22,7 @@ def with_data_path(snapshot: Snapshot, file: Path) -> Snapshot:
     if trained_on.get("path") and not file.resolve().name.startswith("network-snapshot-"):
         return snapshot  # a visitor, which knows its own data
     try:
-        path = json.loads((run_dir / _OPTIONS_FILE).read_bytes())["training_set_kwargs"]["path"]
+        path = json.loads((run_dir / OPTIONS_FILE).read_bytes())["training_set_kwargs"]["path"]
     except (OSError, ValueError, LookupError, TypeError):
         return snapshot  # the network itself is sound, and --data can still be given
     return replace(snapshot, options=snapshot.options | {"training_set_kwargs": trained_on | {"path": path}})

@@ -14,8 +14,8 @@ from typing import IO, Any
 import torch
 from torch import Tensor
 
-from .. import safe_pickle
-from ..safe_pickle import ForbiddenName, PickledArray
+from ..storage import safe_pickle
+from ..storage.safe_pickle import ForbiddenName, PickledArray
 from . import tensorflow
 from .snapshot import CLASS_OPTIONS, ROLES, Snapshot, StoredNetwork
 from .upstream_arguments import CLASS_MODULES, config_for

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..data.catalogue import NAMED
-from ..downloads import is_url, without_secrets
+from ..storage.downloads import is_url, without_secrets
 
 
 def shareable(options: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..models import Arithmetic, build_network
+from ..errors import InputError
+from ..models import Arithmetic, build_network, outline
+from ..models.own import OwnConfig
 
 ROLES = ("G", "D", "G_ema")
 CLASS_OPTIONS = ("class_names", "class_counts")  # which exports keep too
@@ -27,9 +29,8 @@ class StoredNetwork:
         return StoredNetwork(replace(self.config, num_fp16_res=4, conv_clamp=256), self.tensors)
 
     def misfits(self, config: Any) -> list[str]:
-        """What keeps these tensors out of a network with that configuration."""
-        with torch.device("meta"):
-            wanted = build_network(config).state_dict()
+        """Return what keeps these tensors out of a network with that configuration."""
+        wanted = outline(config).state_dict()
         found = self.tensors
         return [
             *(
@@ -41,12 +42,22 @@ class StoredNetwork:
             *(f"{name} has no place" for name in found if name not in wanted),
         ]
 
+    def with_class(self, implementation: type[torch.nn.Module]) -> "StoredNetwork":
+        """Return a caller's own network with the class that it needs to be built."""
+        if not isinstance(self.config, OwnConfig):
+            raise InputError(f"This network is one of the package's own, and not a {implementation.__name__}.")
+        config = replace(self.config, implementation=implementation)
+        if misfits := self.misfits(config):
+            stored = self.config.class_name
+            raise InputError(f"{implementation.__name__} does not fit the stored {stored}: {summarise(misfits)}.")
+        return StoredNetwork(config, self.tensors)
+
     def not_finite(self) -> list[str]:
-        """The names of the tensors that have a NaN or an infinity."""
+        """Return the names of the tensors that have a NaN or an infinity."""
         return [name for name, tensor in self.tensors.items() if not tensor.isfinite().all()]
 
     def build(self, arithmetic: Arithmetic = Arithmetic()) -> Any:
-        """The network on the CPU, ready for sampling."""
+        """Return the network on the CPU, ready for sampling."""
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random stream alone
             network = build_network(self.config, arithmetic)
         network.load_state_dict(self.tensors)

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from ..own_files import SOFTWARE
-from ..records import result_label
+from ..storage.own_files import SOFTWARE
+from ..storage.records import result_label
 from .comparison import SHIFT, Comparison
 from .runs import Run
 

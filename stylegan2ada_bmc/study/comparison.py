@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.stats
 
+from ..config.metrics import higher_is_better
 from ..errors import InputError
-from ..metrics.catalogue import higher_is_better
 from .budget import Field, LeftOut, choose_field
 from .like_scores import Curves
 from .names import name_settings

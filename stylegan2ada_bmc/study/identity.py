@@ -1,13 +1,11 @@
 """Which of a run's options make it a setting of its own, and how they are shown in a report that gets shared."""
 
 import re
-from dataclasses import asdict
 from typing import Any
 
-from ..downloads import admit
+from ..config.settings import DEFAULTS, MACHINE_FIELDS
 from ..errors import InputError
-from ..training.continuation import MACHINE_FIELDS
-from ..training.settings import Settings
+from ..storage.downloads import admit
 
 # Runs that differ only in these are seeds of one setting. Their scores say whether the data is the same.
 _INCIDENTAL = MACHINE_FIELDS | {"seed", "tick", "snap", "metrics", "metric_samples", "data", "random_seed", "run_dir"}
@@ -20,7 +18,7 @@ def settings_of(options: dict[str, Any]) -> dict[str, Any]:
     if "settings" not in options:
         return _flatten(options)
     # A setting that is newer than the run had its default there.
-    return _flatten(asdict(Settings()) | options["settings"])
+    return _flatten(DEFAULTS | options["settings"])
 
 
 def _flatten(options: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from ..own_files import LATEX_HEADER
+from ..storage.own_files import LATEX_HEADER
 from . import tables
 from .comparison import Comparison
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ..config.metrics import TORCHVISION
 from ..errors import InputError
-from ..metrics.catalogue import TORCHVISION
 from .runs import Run, Scores
 
 Curves = dict[Run, Scores]

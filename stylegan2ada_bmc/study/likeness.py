@@ -1,12 +1,11 @@
 """Whether a recipe's sweep is like for like with its paper. It is known before the first run."""
 
+from ..config.divisors import largest_divisor
+from ..config.metrics import FULL_SAMPLES
+from ..config.resolve import resolve
+from ..config.settings import MACHINE_FIELDS, Settings
 from ..data.catalogue import named
-from ..divisors import largest_divisor
-from ..metrics.catalogue import FULL_SAMPLES
-from ..training.continuation import MACHINE_FIELDS
-from ..training.plan import Plan
-from ..training.presets import resolve
-from ..training.settings import Settings
+from ..run.plan import Plan
 from .recipes import Flags, Recipe
 
 # Judged by what they lead to, and not by their values.
@@ -32,7 +31,7 @@ def _of_data(recipe: Recipe, plan: Plan) -> list[str]:
 
 
 def _of_training(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
-    intended = resolve(recipe.overridden({}) | recipe.variants[-1][0], recipe.pictures.resolution)
+    intended = resolve(Settings(**recipe.overridden({}) | recipe.variants[-1][0]), recipe.pictures.resolution)
     departures = [
         f"--{name.replace('_', '-')} is not the recipe's"
         for name, value in given.items()

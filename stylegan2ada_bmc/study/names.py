@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..training.presets import PRESETS, resolve
-from ..training.settings import GAINS
+from ..config.controllers import GAINS
+from ..config.presets import PRESETS
+from ..config.resolve import resolve
+from ..config.settings import Settings
 from .identity import shown
 from .runs import Run
 
@@ -67,7 +69,7 @@ def _preset_of(run: Run) -> dict[str, Any]:
     cfg = run.settings.get("cfg")
     if cfg not in PRESETS:
         return {}
-    preset = vars(resolve({"cfg": cfg, "data": "any"}, run.resolution))
+    preset = vars(resolve(Settings(cfg=cfg, data="any"), run.resolution))
     return {key: _as_stored(value) for key, value in preset.items() if key != "cfg"}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..training.presets import PRESETS
+from ..config.settings import Settings
 
 Flags = dict[str, Any]
 
@@ -39,7 +39,7 @@ class Recipe:
         """The recipe's flags under the user's. Those that follow from others follow the user's too."""
         flags = {"data": self.pictures.data} | self.flags | given
         if self.miyato_schedule:
-            batch = flags.get("batch", PRESETS[flags["cfg"]].batch)
+            batch = flags.get("batch", Settings(cfg=flags["cfg"]).batch)
             flags = {"lr_decay_kimg": flags["kimg"], "g_batch": 2 * batch} | flags
         return flags
 

@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from ..console import format_table
-from ..files import atomic_path
-from ..own_files import check_replaceable, is_own
+from ..runtime.console import format_table
+from ..storage.files import atomic_path
+from ..storage.own_files import check_replaceable, is_own
 from . import tables
 from .charts import CHART_NAMES, charts_of, render
 from .comparison import Comparison

@@ -9,11 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..config.controllers import GAINS
 from ..errors import InputError
-from ..records import BY_RUN, method_of, own_records, read_metric_records, read_records
-from ..training.health import DIVERGED_FILE
-from ..training.run_directory import OPTIONS_FILE
-from ..training.settings import GAINS
+from ..storage.records import (
+    BY_RUN,
+    DIVERGED_FILE,
+    OPTIONS_FILE,
+    method_of,
+    own_records,
+    read_metric_records,
+    read_records,
+)
 from .identity import settings_of
 
 

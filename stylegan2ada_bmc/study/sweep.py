@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..config.controllers import GAINS
+from ..config.resolve import resolve
+from ..config.settings import Settings
 from ..data.catalogue import named
-from ..devices import choose_device
 from ..errors import InputError
-from ..launchers import torchrun_count
-from ..training import description, launch
-from ..training.forks import find_parent
-from ..training.health import Diverged
-from ..training.measuring import default_metric
-from ..training.origin import plan_run
-from ..training.plan import Plan
-from ..training.presets import resolve
-from ..training.settings import GAINS, Settings
+from ..run import description, launch
+from ..run.divergence import Diverged
+from ..run.forks import find_parent
+from ..run.origin import plan_run
+from ..run.plan import Plan, default_metric
+from ..runtime.devices import choose_device
+from ..runtime.launchers import torchrun_count
 from .comparison import Comparison, compare
 from .like_scores import answers_to
 from .likeness import likeness_notes
@@ -43,9 +43,9 @@ def grid(common: Flags, lists: Mapping[str, Sequence[Any]], parent: Settings | N
         baseline,
         *(start | dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())),
     ]
-    distinct: dict[Settings, Flags] = {}
+    distinct: dict[str, Flags] = {}
     for variant in variants:
-        distinct.setdefault(resolve(common | variant, None, parent), variant)
+        distinct.setdefault(repr(vars(resolve(Settings(**common | variant), None, parent))), variant)
     if len(distinct) < 2:
         raise InputError(
             "A sweep needs a controller to try, such as --bmc-rho1=0.1,1 or --nf-lambda=0.2, or a --recipe."
@@ -105,7 +105,7 @@ def sweep(
         raise InputError("A sweep needs a metric to compare by, so --metrics cannot be none.")
     seeds = list(dict.fromkeys(seeds))
     log.info(f"{len(variants)} settings x {len(seeds)} seeds, in {common['outdir']}")
-    plan, _ = plan_run(common | variants[-1], dry_run=True)
+    plan = plan_run(Settings(**common | variants[-1]), dry_run=True)
     notes = []
     if recipe:
         given = {name: value for name, value in settings.items() if name in flags or name == "resume"}
@@ -119,7 +119,7 @@ def sweep(
     for number, (seed, index) in enumerate(itertools.product(seeds, range(len(variants))), 1):
         log.info(f"\nRun {number} of {len(seeds) * len(variants)}: {_spelt(variants[index])}, seed {seed}")
         try:
-            ending = launch.train(common | variants[index] | {"seed": seed, "resume": "auto"})
+            ending = launch.train(Settings(**common | variants[index] | {"seed": seed, "resume": "auto"}))
         except Diverged as error:
             log.warning(str(error))
             paths[seed, index] = error.run_dir
@@ -127,7 +127,7 @@ def sweep(
         if ending.signal:
             log.info("The sweep has stopped. The same command carries it on.")
             return ending.signal
-        paths[seed, index] = ending.run_dir
+        paths[seed, index] = ending.directory
     log.info("")
     write_report(_comparison(paths, seeds[0], recipe, notes), outdir, overwrite)
     return None
@@ -135,7 +135,7 @@ def sweep(
 
 def _describe(plan: Plan, settings: Flags, variants: Sequence[Flags]) -> None:
     for variant in variants:
-        resolve(settings | variant, plan.info.resolution, plan.parent.run.settings if plan.parent else None)
+        resolve(Settings(**settings | variant), plan.info.resolution, plan.parent.run.settings if plan.parent else None)
     downloads = [f"Would download {download.url} to {download.path}" for download in plan.downloads]
     listed = [f"  {_spelt(variant)}" for variant in variants]
     log.info(

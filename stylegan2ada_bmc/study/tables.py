@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..metrics.catalogue import higher_is_better
-from ..records import decimals_for, format_score
+from ..config.metrics import higher_is_better
+from ..storage.records import decimals_for, format_score
 from .comparison import SHIFT, Comparison, Setting
 
 

@@ -10,13 +10,12 @@ import torch
 from golden import GOLDEN, REPO
 from helpers import last_snapshot, script, succeed, ticks
 from PIL import Image
-from test_continuation import assert_same_training, only_run
-from test_metrics import random_inception  # noqa: F401
+from runs import assert_same_training, only_run
 
+from stylegan2ada_bmc.engine.graphs import _Graph
 from stylegan2ada_bmc.models.generator import Synthesis
+from stylegan2ada_bmc.run import state
 from stylegan2ada_bmc.snapshots import load_snapshot
-from stylegan2ada_bmc.training import state
-from stylegan2ada_bmc.training.graphs import _Graph
 
 TINY = ["--cmax=8", "--batch=4", "--workers=0", "--metrics=none", "--ops=native"]
 BMC = ["--bmc-rho1=0.1", "--bmc-rho2=0.01"]
@@ -152,7 +151,7 @@ def snapshot(pictures, tmp_path_factory):
 
 
 @pytest.mark.parametrize("metric", ["fd_resnet18", "pr50k3_full", "ppl_wend", "fid50k_full,kid50k_full,is50k"])
-def test_metrics_are_measured(snapshot, metric, pretrained, resnet_flag, random_inception):  # noqa: F811
+def test_metrics_are_measured(snapshot, metric, pretrained, resnet_flag, random_inception):
     inception = f"--metric-weights=inception={random_inception}"
     flags = f"--metrics={metric}", "--metric-samples=10", f"--metric-weights=vgg16={pretrained('vgg16.tv_in1k')}"
     output = succeed("calc_metrics", f"--network={snapshot}", "--device=cuda", *flags, resnet_flag, inception)

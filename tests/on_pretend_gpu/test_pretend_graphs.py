@@ -4,13 +4,13 @@ import gc
 
 import pytest
 import torch
-from gpu_trainer import (
+from gpu_engine import (
     BMC,
     EVERY_PHASE,
     UNTIL_ALL_REPLAY,
     during_capture,
     iterate,
-    make_trainer,
+    make_engine,
     read_on_host,
     replaying,
     run_out_of_memory,
@@ -20,7 +20,7 @@ from torch.torch_version import TorchVersion
 
 from stylegan2ada_bmc.augment import geometry
 from stylegan2ada_bmc.controllers import BrownianMotion
-from stylegan2ada_bmc.training import statistics
+from stylegan2ada_bmc.engine import statistics
 
 PLAIN = {"aug": "noaug", "batch_gpu": 4, "mapping_layers": 1}  # which is quicker
 
@@ -58,20 +58,20 @@ def assert_same_training(found, expected):
 )
 def test_graphs_change_no_bit_and_no_steady_iteration_waits(monkeypatch, flags, phases):
     monkeypatch.setattr(statistics, "_MAX_WAITING", 2)  # so that what is rare happens here too
-    trainers = [iterate(make_trainer(graphs=on, **flags), UNTIL_ALL_REPLAY) for on in (True, False)]
-    assert [replaying(trainer) for trainer in trainers] == [phases, set()]
+    trainers = [iterate(make_engine(graphs=on, **flags), UNTIL_ALL_REPLAY) for on in (True, False)]
+    assert [replaying(engine) for engine in trainers] == [phases, set()]
     placement.waits.clear()
-    for trainer in trainers:
-        iterate(trainer, 4)
+    for engine in trainers:
+        iterate(engine, 4)
     assert not placement.waits
     assert_same_training(*trainers)
 
 
 def test_a_large_warp_is_the_one_wait_and_is_not_recorded(monkeypatch, caplog):
     monkeypatch.setattr(geometry, "FIXED_PADDING_UP_TO", 4)
-    trainer = iterate(make_trainer(batch_gpu=4), UNTIL_ALL_REPLAY)
+    engine = iterate(make_engine(batch_gpu=4), UNTIL_ALL_REPLAY)
     placement.waits.clear()
-    assert replaying(iterate(trainer, 2)) == {"Greg"}
+    assert replaying(iterate(engine, 2)) == {"Greg"}
     assert set(placement.waits) == {"geometry.py:warp"}
     assert "CUDA graph" not in caplog.text
 
@@ -82,10 +82,10 @@ def test_a_graph_that_holds_a_stale_value_steps_aside_and_harms_nothing(monkeypa
 
     monkeypatch.setattr(BrownianMotion, "begin_iteration", draw_into_new_memory)
     flags = PLAIN | {"bmc_rho1": 10.0, "bmc_form": "paper"}
-    graphed = iterate(make_trainer(**flags))
+    graphed = iterate(make_engine(**flags))
     assert replaying(graphed) == {"Greg", "Dreg"}
     assert "Dmain runs without a CUDA graph: its results differ from the plain ones." in caplog.text
-    assert_same_training(graphed, iterate(make_trainer(graphs=False, **flags)))
+    assert_same_training(graphed, iterate(make_engine(graphs=False, **flags)))
 
 
 @pytest.fixture(params=["2.11.0", "2.14.1"])
@@ -99,32 +99,32 @@ def either_torch(request, monkeypatch):
 @pytest.mark.parametrize("fault", [run_out_of_memory, read_on_host])
 @pytest.mark.parametrize("phase", ["Gmain", "Dreg"], ids=["first", "after Gmain's has taken over"])
 def test_after_a_failed_capture_the_run_is_one_without_graphs(either_torch, phase, fault, caplog):
-    trainer = iterate(during_capture(make_trainer(**PLAIN, **BMC), phase, fault), UNTIL_ALL_REPLAY)
-    assert replaying(trainer) == set()
+    engine = iterate(during_capture(make_engine(**PLAIN, **BMC), phase, fault), UNTIL_ALL_REPLAY)
+    assert replaying(engine) == set()
     assert caplog.text.count("runs without a CUDA graph") == 1
     assert f"that of {phase} failed" in caplog.text
     assert not graphs.pools_in_use
-    assert_same_training(trainer, iterate(make_trainer(graphs=False, **PLAIN, **BMC), UNTIL_ALL_REPLAY))
+    assert_same_training(engine, iterate(make_engine(graphs=False, **PLAIN, **BMC), UNTIL_ALL_REPLAY))
 
 
 def test_so_it_is_if_the_graphs_leave_too_little_memory_for_their_check():
-    trainer = iterate(make_trainer(**PLAIN, **BMC), UNTIL_ALL_REPLAY - 1)
-    work = trainer.work["Dreg"].work
+    engine = iterate(make_engine(**PLAIN, **BMC), UNTIL_ALL_REPLAY - 1)
+    work = engine.work["Dreg"].work
 
     def fits_only_alone(passes):
         logged = work(passes)
-        return run_out_of_memory() if replaying(trainer) else logged
+        return run_out_of_memory() if replaying(engine) else logged
 
-    trainer.work["Dreg"].work = fits_only_alone
-    assert replaying(iterate(trainer, 3)) == set()
-    assert_same_training(trainer, iterate(make_trainer(graphs=False, **PLAIN, **BMC), UNTIL_ALL_REPLAY + 2))
+    engine.work["Dreg"].work = fits_only_alone
+    assert replaying(iterate(engine, 3)) == set()
+    assert_same_training(engine, iterate(make_engine(graphs=False, **PLAIN, **BMC), UNTIL_ALL_REPLAY + 2))
 
 
 def test_an_overflow_during_the_check_only_delays_it():
-    trainer = iterate(make_trainer(**PLAIN), UNTIL_ALL_REPLAY - 1)
-    trainer.scales["Dreg"].weight.fill_(4.0**20)
-    assert replaying(iterate(trainer, 1)) == EVERY_PHASE - {"Dreg"}
-    assert replaying(iterate(trainer, 8)) == EVERY_PHASE
+    engine = iterate(make_engine(**PLAIN), UNTIL_ALL_REPLAY - 1)
+    engine.scales["Dreg"].weight.fill_(4.0**20)
+    assert replaying(iterate(engine, 1)) == EVERY_PHASE - {"Dreg"}
+    assert replaying(iterate(engine, 8)) == EVERY_PHASE
 
 
 @pytest.mark.parametrize(
@@ -136,16 +136,16 @@ def test_graphs_are_off_only_if_a_phase_itself_takes_much_memory(monkeypatch, ca
     gc.collect()
     size = 2**26 + placement.memory.allocated
     monkeypatch.setattr(placement.memory, "total", 4 * size)
-    trainer, hungry = make_trainer(**PLAIN, **flags), iter(range(calls))
-    work = trainer.work["Dmain"].work
+    engine, hungry = make_engine(**PLAIN, **flags), iter(range(calls))
+    work = engine.work["Dmain"].work
 
     def take_half_the_memory(passes):
         if next(hungry, None) is not None:
             torch.empty(2 * size, dtype=torch.uint8, device="cuda")
         return work(passes)
 
-    trainer.work["Dmain"].work = take_half_the_memory
-    iterate(trainer, 1)
+    engine.work["Dmain"].work = take_half_the_memory
+    iterate(engine, 1)
     torch.empty(2 * size, dtype=torch.uint8, device="cuda")  # the first evaluation
-    assert replaying(iterate(trainer, UNTIL_ALL_REPLAY)) == phases
+    assert replaying(iterate(engine, UNTIL_ALL_REPLAY)) == phases
     assert ("of the device's memory" in caplog.text) == (not phases)

@@ -6,7 +6,7 @@ from pretend_gpu import placement
 from tensorflow_cifar import write_tensorflow_cifar
 
 from stylegan2ada_bmc.metrics import of_snapshot
-from stylegan2ada_bmc.training import launch
+from stylegan2ada_bmc.run import launch
 
 
 class Launched(Exception):

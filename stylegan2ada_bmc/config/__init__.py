@@ -1,0 +1,1 @@
+"""Settings and presets. Nothing here imports torch, so that --help is quick."""

@@ -1,0 +1,102 @@
+"""Completes the given settings from their preset or their parent run, and checks that they go together."""
+
+from ..errors import InputError
+from .divisors import largest_divisor
+from .presets import FAMILIES, PRESETS, Values, automatic
+from .settings import DEFAULTS, Settings
+
+
+def resolve(asked: Settings, resolution: int | None = None, parent: Settings | None = None) -> Settings:
+    """Return a run's settings. Until the resolution is known, `auto`'s sizes are provisional."""
+    settings = complete(asked, resolution, parent)
+    if not settings.data:
+        raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
+    for name in asked.given:
+        if misuse := settings.misuse(name):
+            raise InputError(misuse)
+    if asked.given.get("aug") == "fixed" and "p" not in asked.given:
+        raise InputError("--aug=fixed needs --p.")
+    if "backbone" in FAMILIES[settings.family].settings and not (settings.backbone or settings.own_discriminator):
+        raise InputError(f"--family={settings.family} needs --backbone.")
+    check_length(settings)
+    if resolution is not None and settings.g_batch and settings.g_batch % settings.batch:
+        raise InputError(f"--g-batch={settings.g_batch} is not a multiple of the batch of {settings.batch}.")
+    check_passes(settings, asked.given.get("batch_gpu") if resolution is not None else None)
+    return settings
+
+
+def complete(asked: Settings, resolution: int | None, parent: Settings | None) -> Settings:
+    """Return what `resolve` does, without its checks."""
+    given = asked.given
+    base = _inherited(parent, given, resolution) if parent else _preset(asked.cfg, given, resolution)
+    if given.get("loss") == "wgan" and base["bmc_form"] == "paper":
+        base["bmc_form"] = "state"  # a critic's logits have no bound, and the paper form diverges
+    if "loss" in given:
+        base["own_loss"] = None
+    if given.get("own_generator"):
+        base["pl_weight"] = 0.0
+    if given.get("resume", "noresume") != "noresume":
+        base |= {"ada_kimg": 100, "ema_rampup": None}
+    settings = asked.derive(**base | given)
+    if given.get("own_controllers"):
+        settings = settings.derive(own_controllers=with_options(base["own_controllers"], given["own_controllers"]))
+    if settings.misuse("style_mixing"):
+        settings = settings.derive(style_mixing=0.0)
+    if settings.misuse("backbone"):
+        settings = settings.derive(backbone=None)
+    if not settings.uses_bmc:
+        settings = settings.derive(bmc_form=base["bmc_form"], bmc_limit=None)
+    elif settings.bmc_form != "paper" or ("bmc_form" in given and "bmc_limit" not in given):
+        settings = settings.derive(bmc_limit=None)  # the paper form, asked for by name, is exactly the paper's
+    if settings.nf_lambda == 0:
+        settings = settings.derive(nf_buffer=None)
+    # As upstream's does, --batch makes each process take its share in one pass.
+    return with_passes(settings, given.get("batch_gpu") or given.get("batch") or base["batch_gpu"])
+
+
+def with_options(controllers: dict[str, Values], changes: dict[str, Values]) -> dict[str, Values]:
+    """Return the plug-in controllers of both, in the order of their names. An option that is not changed stays."""
+    return {name: controllers.get(name, {}) | changes.get(name, {}) for name in sorted(controllers | changes)}
+
+
+def with_passes(settings: Settings, size: int) -> Settings:
+    """Cut each process's share of the batch into the largest equal passes of at most `size`."""
+    return settings.derive(batch_gpu=largest_divisor(max(1, settings.batch_per_process), size))
+
+
+def check_passes(settings: Settings, exact_size: int | None) -> None:
+    if settings.batch % settings.gpus:
+        raise InputError(f"--gpus={settings.gpus} does not divide the batch of {settings.batch}.")
+    share = settings.batch_per_process
+    if exact_size and exact_size < share and share % exact_size:
+        raise InputError(f"--batch-gpu={exact_size} does not divide each process's {share} images.")
+
+
+def check_length(settings: Settings) -> None:
+    if settings.lr_decay_kimg and settings.kimg > settings.lr_decay_kimg:
+        raise InputError(
+            f"--kimg={settings.kimg:g} goes past --lr-decay-kimg={settings.lr_decay_kimg:g}, "
+            "where the learning rates have fallen to zero."
+        )
+
+
+def _preset(cfg: str, given: Values, resolution: int | None) -> Values:
+    preset: Values = DEFAULTS | PRESETS[cfg] | {"cfg": cfg}
+    if cfg == "auto":
+        preset |= automatic(resolution or 4, given.get("gpus", 1))
+    if preset["backbone"]:
+        preset["ema_kimg"] = 10 * (preset | given)["batch"] / 32
+    return preset
+
+
+def _inherited(parent: Settings, given: Values, resolution: int | None) -> Values:
+    """A fork's defaults are its parent's settings. Another --cfg changes those in which the two presets differ."""
+    values = dict(vars(parent))
+    if given.get("cfg", parent.cfg) != parent.cfg:
+        old, new = _preset(parent.cfg, given, resolution), _preset(given["cfg"], given, resolution)
+        values |= {name: new[name] for name in new.keys() - {"data"} if new[name] != old[name]}
+    if not parent.derive(**values).uses_bmc or values["bmc_form"] != "paper":
+        values["bmc_limit"] = DEFAULTS["bmc_limit"]
+    if given.get("aug", values["aug"]) != "fixed":
+        values["p"] = 0.0
+    return values

@@ -1,0 +1,76 @@
+"""What a run directory says about its run."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from ..storage.records import OPTIONS_FILE
+from .resolve import complete
+from .settings import DEFAULTS, Settings
+
+OPTIONS_VERSION = 3
+
+
+class StoredRun(NamedTuple):
+    path: Path
+    settings: Settings
+    resolution: int  # of its pictures
+    fingerprint: dict[str, Any] | None = None  # of its data
+    default_metric: str | None = None  # the one that it got without asking
+
+    def value_of(self, name: str) -> Any:
+        """Return what a flag of that name must be to agree with the run."""
+        if name == "metrics" and self.settings.metrics is None:
+            return (self.default_metric,) if self.default_metric else ()
+        return getattr(self.settings, name)
+
+    def settings_to_repeat(self) -> Settings:
+        """Return its settings, with only as many given as it takes to get them all.
+
+        So a flag beside them has the effect that it would have had on the run's own command line.
+        """
+        stored, parent = self.settings, None
+        given: dict[str, Any] = {"cfg": stored.cfg, "data": stored.data}
+        if stored.gpus > 1:  # before the sizes that `auto` derives from it
+            given["gpus"] = stored.gpus
+        if stored.aug == "fixed":
+            given |= {"aug": stored.aug, "p": stored.p}
+        if stored.parent:
+            folder = self.path.resolve().parent
+            given["fork"] = str(folder / str(stored.fork))
+            with contextlib.suppress(InputError):  # planning the fork will say that its parent is gone
+                parent = read_run(folder / str(stored.parent["run"])).settings
+        while True:
+            settings = complete(Settings(**given), self.resolution, parent)
+            wrong = [name for name, value in stored if name not in given and getattr(settings, name) != value]
+            if not wrong:
+                return settings
+            given[wrong[0]] = getattr(stored, wrong[0])
+
+
+def read_run(run_dir: Path) -> StoredRun:
+    try:
+        options = json.loads((run_dir / OPTIONS_FILE).read_bytes())
+        if options["version"] > OPTIONS_VERSION:
+            raise InputError(f"{run_dir} was written by a newer release.")
+        # A setting that is newer than the run had its default there.
+        run = StoredRun(
+            run_dir, Settings(**DEFAULTS | options["settings"]), options["training_set_kwargs"]["resolution"]
+        )
+        if options["version"] == 1:
+            return _from_version_1(run)
+        return run._replace(fingerprint=options["data_fingerprint"], default_metric=options["default_metric"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{run_dir} is not one of this tool's run directories: give --resume a snapshot instead."
+        ) from error
+
+
+def _from_version_1(run: StoredRun) -> StoredRun:
+    """It has no fingerprint, and does not tell a default metric from one that was asked for."""
+    settings = run.settings.derive(folder_numbers_are_labels=run.settings.cond, skip_unreadable=True)
+    if settings.metrics and settings.metrics in [("fid50k_full",), ("fd_resnet18",)]:
+        return run._replace(settings=settings.derive(metrics=None), default_metric=settings.metrics[0])
+    return run._replace(settings=settings)

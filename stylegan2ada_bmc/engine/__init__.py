@@ -1,0 +1,1 @@
+"""One iteration of training. Nothing here touches a file."""

@@ -1,0 +1,28 @@
+"""The error of a run that has diverged, and what to try instead."""
+
+from pathlib import Path
+
+from ..config.settings import Settings
+from ..errors import InputError
+
+
+class Diverged(InputError):
+    def __init__(self, message: str, run_dir: Path = Path()) -> None:
+        super().__init__(message)
+        self.run_dir = run_dir
+
+
+def diverged(settings: Settings, symptom: str) -> Diverged:
+    return Diverged(f"Training has diverged ({symptom}). The likely cause is {likely_cause(settings)[0]}.")
+
+
+def likely_cause(settings: Settings) -> tuple[str, list[str]]:
+    """Return the likely cause of a divergence, and the flags for a fork to try."""
+    if settings.uses_bmc and settings.bmc_form in ("paper", "released"):
+        return "BMC's noise on large logits: try lower gains, or the state form", ["--bmc-form=state"]
+    if settings.loss == "wgan" and not (settings.gamma or settings.gp_lambda or settings.nf_lambda):
+        return "a critic that nothing bounds: add --gp-lambda, --gamma or --nf-lambda", ["--gp-lambda=10"]
+    if settings.pd_gain:
+        return "too high a --pd-gain", [f"--pd-gain={settings.pd_gain / 2:g}"]
+    halved = [f"--glr={settings.glr / 2:g}", f"--dlr={settings.dlr / 2:g}"]
+    return "too high a learning rate (--glr, --dlr) or too low a --gamma", halved

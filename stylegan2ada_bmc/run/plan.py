@@ -1,0 +1,167 @@
+"""Checks everything that could stop a run, before anything is written."""
+
+import importlib.util
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..config.names import run_name
+from ..config.presets import PRESETS
+from ..config.resolve import resolve
+from ..config.settings import Settings
+from ..config.shape import DatasetInfo
+from ..config.stored_run import StoredRun
+from ..data.dataset import Dataset
+from ..engine import control
+from ..engine.plugins import Plugins
+from ..errors import InputError
+from ..metrics.request import Request, make_request
+from ..metrics.request import pending_download as pending_weights
+from ..models import Configs
+from ..models.backbone import find_backbone
+from ..snapshots import NAMED_NETWORKS, load_snapshot, pending_download
+from ..storage.downloads import Download
+from . import networks
+from .forks import Parent, check_fork
+from .machine import Machine
+from .opened_data import Data
+from .state import saved_images
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    plugins: Plugins
+    info: DatasetInfo
+    dataset: Dataset | None  # None only in a dry run whose data is still to be downloaded
+    configs: Configs
+    device: torch.device
+    backend: str
+    requests: tuple[Request, ...]
+    downloads: tuple[Download, ...]  # what a dry run has left out
+    fingerprint: dict[str, Any] | None  # of the data
+    metrics: tuple[str, ...]  # those that this node computes, by the names that --metrics takes
+    default_metric: str | None  # the one that the run got without asking, even if this node cannot compute it
+    parent: Parent | None  # of a fork that has no state of its own yet
+    continues: Path | None  # the run directory, if it is there already
+
+    @property
+    def name(self) -> str:
+        """The name of a new run directory, without its number."""
+        return run_name(self.settings, NAMED_NETWORKS)
+
+
+def make_plan(
+    settings: Settings,
+    data: Data,
+    machine: Machine,
+    plugins: Plugins,
+    dry_run: bool,
+    saved: StoredRun | None = None,
+    parent: Parent | None = None,
+) -> Plan:
+    """`saved` is the run that these settings continue, and `parent` the one that they fork."""
+    info, device, downloads = data.info, machine.device, list(data.downloads)
+    _check_trackers(settings)
+    for controller in plugins.controllers:
+        control.check_options(controller, settings.own_controllers[controller.__name__])
+    settings = control.with_buffer_size(settings, info, device)
+    configs = networks.configure(settings, info, device, plugins)
+    if settings.backbone:
+        backbone = find_backbone(settings.backbone)
+        if dry_run and (download := backbone.pending_download()):
+            downloads.append(download)
+        else:
+            backbone.load()
+    if parent:
+        check_fork(parent, settings, configs, plugins)
+    elif settings.resumes and not (saved and saved_images(saved.path)):
+        if dry_run and (download := pending_download(settings.resume)):
+            downloads.append(download)
+        else:
+            _check_resume(settings, configs, info, device)
+    earlier = parent.run if parent else saved
+    default = earlier.default_metric if earlier else None
+    scored = data.dataset.whole(False).info if data.dataset else info
+    requests = plan_metrics(settings, scored, device, downloads if dry_run else None, default)
+    return Plan(
+        settings=settings,
+        plugins=plugins,
+        info=info,
+        dataset=data.dataset,
+        configs=configs,
+        device=device,
+        backend=machine.backend,
+        requests=tuple(request for request in requests.values() if request),
+        downloads=tuple(downloads),
+        fingerprint=data.fingerprint,
+        metrics=tuple(requests),
+        default_metric=default or next(iter(requests), None) if settings.metrics is None else None,
+        parent=parent,
+        continues=saved.path if saved else None,
+    )
+
+
+def default_metric(device: torch.device) -> str:
+    return "fid50k_full" if device.type == "cuda" else "fd_resnet18"
+
+
+def plan_metrics(
+    settings: Settings,
+    info: DatasetInfo,
+    device: torch.device,
+    postponed: list[Download] | None,
+    default: str | None = None,
+) -> dict[str, Request | None]:
+    """Return the requests by the names asked for. A dry run passes a list for downloads, and gets None for those.
+
+    `default` is the metric that a continued run got without asking. It takes the place of this device's default.
+    """
+    files, requests = dict(settings.metric_weights), dict[str, Request | None]()
+    for name in [default or default_metric(device)] if settings.metrics is None else settings.metrics:
+        if postponed is not None and (download := pending_weights(name, files)):
+            if download not in postponed:
+                postponed.append(download)
+            requests[name] = None
+            continue
+        try:
+            requests[name] = make_request(name, settings.metric_samples, files, device, info.count)
+        except (InputError, OSError) as error:
+            if settings.metrics is not None or (files and default is None):
+                raise
+            log.warning(f"Training goes on without {name}. {error}")
+    return requests
+
+
+def _check_trackers(settings: Settings) -> None:
+    for name in settings.track:
+        spec = importlib.util.find_spec(name)
+        if spec is None or spec.origin is None:  # a folder of that client's output is no client
+            raise InputError(f"--track={name} needs its client: pip install '.[{name}]'")
+
+
+def _check_resume(settings: Settings, configs: Configs, info: DatasetInfo, device: torch.device) -> None:
+    location = settings.resume
+    snapshot = load_snapshot(location)
+
+    def fits_with(cfg: str) -> bool:
+        try:
+            other = networks.configure(resolve(settings.override(cfg=cfg), info.resolution), info, device)
+        except InputError:
+            return False
+        return not networks.resume_obstacle(snapshot, other)
+
+    if obstacle := networks.resume_obstacle(snapshot, configs):
+        if fitting := " or ".join(f"--cfg={cfg}" for cfg in PRESETS if fits_with(cfg)):
+            obstacle += f"; it fits {fitting}"
+        raise InputError(f"{location} does not fit these settings: {obstacle}.")
+    if layers := networks.fresh_label_layers(snapshot, configs):
+        log.warning(
+            f"{location} has {snapshot.networks['G'].config.c_dim} classes and this run has {info.label_dim}, "
+            f"so only these label layers start afresh: {', '.join(layers)}."
+        )

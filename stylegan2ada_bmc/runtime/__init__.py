@@ -1,0 +1,1 @@
+"""The machine and the processes on it: devices, signals and the console."""

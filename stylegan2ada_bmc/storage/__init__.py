@@ -1,0 +1,1 @@
+"""Files: writing them safely, downloading them, and reading them without running anything."""

@@ -1,1 +1,0 @@
-"""From flags to a finished run. docs/architecture.md says which file does what."""
