@@ -33,7 +33,7 @@ from stylegan2ada_bmc.runtime.devices import choose_device
 def add_controllers(options: MutableMapping[str, Any], flags: dict[str, Any]) -> str:
     """Put the controlled loss into the checkout's training options. Returns what to add to the run's name."""
     data = importlib.import_module("dnnlib").util.construct_class_by_name(**options["training_set_kwargs"])
-    info = DatasetInfo(len(data), data.resolution, data.num_channels, data.label_dim)
+    info = DatasetInfo(len(data), data.resolution, data.resolution, data.num_channels, data.label_dim)
     run = {
         "data": "theirs",
         "batch": options["batch_size"],

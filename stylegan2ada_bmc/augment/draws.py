@@ -69,6 +69,8 @@ def draw(steps: Collection[str], p: Tensor, shape: torch.Size, rng: torch.Genera
             coins = parameter.size if parameter.fires_per_entry else (1,) * len(parameter.size)
             value = parameter.shape(sample(parameter.source, *parameter.size))
             drawn[name] = torch.where(sample(torch.rand, *coins) < chance, value, parameter.neutral)
+    if "rotate90" in steps and shape[2] != shape[3]:  # a quarter turn would change the shape
+        drawn["rotate90"] = drawn["rotate90"] // 2 * 2
     if "noise" in steps:
         drawn["noise_field"] = sample(torch.randn, *shape[1:])
     if "cutout" in steps:

@@ -1,6 +1,6 @@
 """The augmentation pipeline: draw the parameters, then apply them in order."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,20 @@ from . import appearance, geometry
 from .draws import PIPELINES, draw
 
 
+def on_colours(change: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """Apply the change to all but an alpha channel."""
+    if images.shape[1] != 4:
+        return change(images)
+    return torch.cat([change(images[:, :3]), images[:, 3:]], 1)
+
+
 def apply(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
-    """Augment grey or RGB images with the given parameters."""
+    """Augment grey, RGB or RGBA images with the given parameters."""
     # A batch is resampled even if no move fired, as upstream's is: D sees the same slight blur at every p.
     if geometry.PARAMETERS & drawn.keys():
         images = geometry.warp(images, drawn)
     if appearance.COLOUR_PARAMETERS & drawn.keys():
-        images = appearance.recolour(images, drawn)
+        images = on_colours(lambda colours: appearance.recolour(colours, drawn), images)
     if "band_gains" in drawn:
         images = appearance.reweight_bands(images, drawn["band_gains"])
     if "noise_sigma" in drawn:
@@ -35,9 +42,9 @@ class AugmentPipe(nn.Module):
         self.steps = frozenset(steps)
         self.register_buffer("p", torch.tensor(float(p)))
 
-    def reads_on_host(self, resolution: int) -> bool:
-        """On a GPU."""
-        return resolution > geometry.FIXED_PADDING_UP_TO and not self.steps.isdisjoint(PIPELINES["bg"])
+    def reads_on_host(self, longer_side: int) -> bool:
+        """Return whether a GPU has to wait for a value to be read."""
+        return longer_side > geometry.FIXED_PADDING_UP_TO and not self.steps.isdisjoint(PIPELINES["bg"])
 
     def forward(self, images: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return apply(images, draw(self.steps, self.p, images.shape, rng))

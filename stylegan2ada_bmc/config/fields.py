@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ..storage.downloads import admit
 from .metrics import METRICS, WEIGHT_NAMES
+from .shape import MAX_SIDE, MIN_SIDE, Size
 
 T = TypeVar("T")
 
@@ -65,10 +66,22 @@ def _location(value: Any) -> str:
     return admit(os.path.expanduser(value))  # noqa: PTH111 (Path's own mangles a URL, and raises at ~draft.png)
 
 
-def _power_of_two(side: int) -> int:
-    if side & (side - 1):
-        raise ValueError("Input is not a power of two")
-    return side
+def _resolution(value: Any) -> int | str:
+    """Return a square's side, or WIDTHxHEIGHT."""
+    if isinstance(value, list | tuple):
+        value = "x".join(map(str, value))
+    size = Size.of(value)
+    if min(size) < MIN_SIDE or max(size) > MAX_SIDE:
+        raise ValueError(f"Input should have sides from {MIN_SIDE} to {MAX_SIDE}")
+    if not size.is_trainable:
+        raise ValueError(size.advice())
+    return size.width if size.width == size.height else str(size)
+
+
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise ValueError("Input should have the lower value first")
+    return pair
 
 
 def _metric_names(value: Any) -> tuple[str, ...] | None:
@@ -112,7 +125,8 @@ Share = Annotated[Real, within(0, 1)]
 Decay = Annotated[Real, Field(ge=0, lt=1)]
 Kimg = Annotated[Real, Field(gt=0, le=1e9)]
 Rate = Annotated[Real, Field(gt=0, le=1e3)]
-Side = Annotated[Whole, within(4, 2**14), AfterValidator(_power_of_two)]
+Resolution = Annotated[int | str, PlainValidator(_resolution)]
+Window = Annotated[tuple[Real, Real], COMMAS, AfterValidator(_rising)]
 Location = Annotated[str, PlainValidator(_location)]
 MetricNames = Annotated[tuple[str, ...] | None, PlainValidator(_metric_names)]
 WeightFiles = Annotated[tuple[tuple[str, str], ...], PlainValidator(_weight_files)]

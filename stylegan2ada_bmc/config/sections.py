@@ -16,12 +16,13 @@ from .fields import (
     OrNone,
     Rate,
     Real,
+    Resolution,
     Section,
     Share,
-    Side,
     Weight,
     WeightFiles,
     Whole,
+    Window,
     within,
 )
 from .metrics import MIN_SAMPLES, WEIGHT_NAMES
@@ -72,7 +73,16 @@ class Data(Section):
         Location | None,
         About("A folder of images, a zip, or cifar10, fashion-mnist, mnist or smileys.", metavar="PATH"),
     ] = None
-    resolution: Annotated[OrNone[Side], About("Crop each picture to its centre square, and resize it to this.")] = None
+    resolution: Annotated[
+        OrNone[Resolution],
+        About("Resize the pictures to a square, such as 256, or to 768x512, width first.", None, "SIZE"),
+    ] = None
+    fit: Annotated[Literal["crop", "pad"], About("How a picture of other proportions meets --resolution.")] = "crop"
+    alpha: Annotated[bool, About("Keep the pictures' transparency, and generate RGBA.")] = False
+    window: Annotated[
+        OrNone[Window],
+        About("The values of deep pictures that become black and white.", "chosen from the pictures", "LOW,HIGH"),
+    ] = None
     cond: Annotated[bool, About("Condition on the data's labels.")] = False
     subset: Annotated[
         OrNone[Annotated[Whole, Field(ge=1)]], About("Train on this many images, chosen by the seed.")

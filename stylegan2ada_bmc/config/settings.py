@@ -13,6 +13,7 @@ from .controllers import Controllers
 from .fields import About, Section, flag_of
 from .presets import FAMILIES, PRESETS, Values
 from .sections import Augmentation, Data, Machine, Networks, Objective, Optimiser, Output, Run
+from .shape import Size
 
 SECTIONS = (Run, Data, Controllers, Objective, Optimiser, Networks, Augmentation, Output, Machine)
 # What the two own networks take the place of.
@@ -101,6 +102,11 @@ class Settings(Machine, Output, Augmentation, Networks, Optimiser, Objective, Co
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.given.items())
+
+    @property
+    def size(self) -> Size | None:
+        """What the pictures are resized to, if anything."""
+        return Size.of(self.resolution) if self.resolution else None
 
     @property
     def total_images(self) -> int:

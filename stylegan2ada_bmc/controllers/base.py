@@ -63,6 +63,9 @@ class Controller(nn.Module):
         """Change D, if at all, and return scalars that are only logged."""
         return {}
 
+    def forget_passes(self) -> None:
+        """Prepare to be shown the same passes again, as happens while a CUDA graph is recorded and checked."""
+
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
         """Take up the work as process `rank` of `count`, from the state dicts of another number of processes."""
         self.load_state_dict(states[0])

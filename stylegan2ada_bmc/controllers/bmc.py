@@ -41,7 +41,8 @@ class BrownianMotion(Controller):
         self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
         self.limit = limit if form == "paper" else None
         self.register_buffer("xi", torch.zeros(2))
-        self._passes: dict[int, Tensor] = {}  # a and b of D's latest passes, by where each starts in the batch
+        self._passes: list[Tensor] = []  # a and b of each pass of D's latest phase
+        self._next_pass = 0
         self._last_real_logits: Tensor | None = None
 
     def begin_iteration(self) -> None:
@@ -58,21 +59,24 @@ class BrownianMotion(Controller):
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         a, b = seen.real_logits, seen.fake_logits
-        self._remember(torch.stack([a.detach(), b.detach()]), seen.first)
+        self._remember(torch.stack([a.detach(), b.detach()]))
         if self.form == "paper":
             return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
         if self.form == "folded":
             return {"Loss/D/bmc": self._u(a, b, self.xi.abs()).mean()}
         return {}
 
-    def _remember(self, logits: Tensor, first: int) -> None:
-        """Keep them in the same place every time, so that a CUDA graph of D's phase can do it."""
-        place = self._passes.get(first)
-        if place is not None and (place.shape, place.device) == (logits.shape, logits.device):
-            place.copy_(logits)
-            return
-        self._passes = {start: earlier for start, earlier in self._passes.items() if start < first}
-        self._passes[first] = logits
+    def _remember(self, logits: Tensor) -> None:
+        """Keep them in the same place in every iteration, so that a CUDA graph of D's phase can do it."""
+        places = self._passes[self._next_pass :]
+        if places and (places[0].shape, places[0].device) == (logits.shape, logits.device):
+            places[0].copy_(logits)
+        else:
+            self._passes[self._next_pass :] = [logits]
+        self._next_pass += 1
+
+    def forget_passes(self) -> None:
+        self._next_pass = 0
 
     def generator_terms(self, fake_logits: Tensor, first: int = 0) -> Terms:
         b = fake_logits
@@ -87,7 +91,10 @@ class BrownianMotion(Controller):
 
     @torch.no_grad()
     def after_discriminator_step(self, output_layer: nn.Module) -> Terms:
-        a, b = torch.cat(list(self._passes.values()), 1)
+        if self._next_pass:  # a graph fills the same places as before, without counting
+            del self._passes[self._next_pass :]
+        a, b = torch.cat(self._passes, 1)
+        self.forget_passes()
         last = self._last_real_logits
         if last is not None and (last.shape, last.device) == (a.shape, a.device):
             a = last.copy_(a)  # where a CUDA graph of G's phase will look

@@ -51,7 +51,7 @@ class Dataset:
             check_subset(subset, len(self.indices))
             kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
             self.indices, self.labels = self.indices[kept], self.labels[kept]
-        self.info = DatasetInfo(len(self.indices), resolution, channels, label_dim)
+        self.info = DatasetInfo(len(self.indices), resolution, resolution, channels, label_dim)
 
     def __len__(self) -> int:
         return self.info.count * (2 if self.mirror else 1)

@@ -103,13 +103,13 @@ class Engine:
         controllers = self.controllers if phase.name in ("Gmain", "Dmain") else []
         if not all(phase.name in controller.replayable_in for controller in controllers):
             return None
-        if self.augment.reads_on_host(self.info.resolution) and phase.name != "Greg":
+        if self.augment.reads_on_host(max(self.info.size)) and phase.name != "Greg":
             return None
         # The built-in controllers' terms change no buffer, and NF's are too large to copy.
         plugged_in = [controller for controller in controllers if type(controller) in self.plugins.controllers]
         parts = [self.G, self.D, *self._parts()[1].values(), *plugged_in]
         buffers = [buffer for part in parts for buffer in part.buffers()]
-        return Effects(self.optimizers[phase.network].gradient, buffers, self.streams.generators())
+        return Effects(self.optimizers[phase.network].gradient, buffers, self.streams.generators(), controllers)
 
     def iterate(self, real_pixels: Tensor, labels: Tensor) -> None:
         """Train on this process's share of one batch."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..controllers import Controller
 from ..runtime.devices import total_memory
 from .capture import Recorder
 from .phases import Pass
@@ -32,6 +33,7 @@ class Effects(NamedTuple):
     gradient: Tensor
     buffers: Sequence[Tensor]
     generators: Sequence[torch.Generator]
+    controllers: Sequence[Controller]
 
     def keep(self) -> Callable[[], None]:
         """Return a function that brings back the present state."""
@@ -43,6 +45,8 @@ class Effects(NamedTuple):
                 buffer.data.copy_(value)
             for generator, state in zip(self.generators, states, strict=True):
                 generator.set_state(state)
+            for controller in self.controllers:
+                controller.forget_passes()
 
         return bring_back
 

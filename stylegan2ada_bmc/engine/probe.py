@@ -15,7 +15,7 @@ class Probe:
     def __init__(self, engine: Engine, load: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, object]]) -> None:
         """`load` gives the pixels and the labels of the data's items."""
         rng = np.random.default_rng(0)
-        count = max(4, min(64, 2**18 // engine.info.resolution**2))
+        count = max(4, min(64, 2**18 // engine.info.size.pixels))
         z = rng.standard_normal((count, engine.G.z_dim), np.float32)
         reals, labels, _ = load(rng.integers(len(engine.dataset), size=count))
         self.engine = engine

@@ -48,7 +48,7 @@ class Features:
         self.labels = dataset if labels is None else labels
         self.request, self.dataset, self.processes, self.workers = request, dataset, processes, workers
         self.device, self.progress = processes.device, progress
-        self.batch = max(4, min(64, 2**22 // dataset.info.resolution**2))
+        self.batch = max(4, min(64, 2**22 // dataset.info.size.pixels))
         self.detector = processes.locally(
             lambda: load_detector(request.metric.detector, request.weights).to(self.device)
         )
@@ -84,7 +84,7 @@ class Features:
         return torch.Generator(self.device).manual_seed(number)
 
     def detect(self, images: Tensor) -> Tensor:
-        return self.detector(images.expand(-1, 3, -1, -1).contiguous())
+        return self.detector(pixels.on_white(images).expand(-1, 3, -1, -1).contiguous())
 
     def fakes(self, G: Any) -> Stream:
         """Return the features of a generator's samples, or of a data set's pictures in their place."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from ..config.shape import MAX_GRID_SIDE, Size
 from ..ops.activation import ACTIVATIONS
 
 ARCHITECTURES = ("orig", "skip", "resnet")
@@ -31,7 +32,7 @@ class MappingConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig:
-    img_resolution: int
+    img_resolution: int  # 4 doubled once for each block above the first, which is a square network's side
     img_channels: int
     architecture: str
     c_dim: int = 0
@@ -42,6 +43,7 @@ class NetworkConfig:
     activation: str = "lrelu"
     resample_filter: tuple[float, ...] = (1, 3, 3, 1)
     mapping: MappingConfig = MappingConfig()
+    start_grid: tuple[int, int] = (4, 4)  # width and height in the first block
 
     def __post_init__(self) -> None:
         size = self.img_resolution
@@ -49,6 +51,8 @@ class NetworkConfig:
             4 <= size <= MAX_RESOLUTION and size & (size - 1) == 0,
             f"the resolution must be a power of two from 4 to {MAX_RESOLUTION}, not {size}",
         )
+        fits = len(self.start_grid) == 2 and all(1 <= side <= MAX_GRID_SIDE for side in self.start_grid)
+        require(fits, f"a start grid has two sides from 1 to {MAX_GRID_SIDE}, not {self.start_grid}")
         require(self.architecture in ARCHITECTURES, f"unknown architecture {self.architecture!r}")
         require(self.activation in ACTIVATIONS, f"unknown activation {self.activation!r}")
         require(self.width(size) > 0, f"a channel base of {self.channel_base} leaves no channels at {size} pixels")
@@ -56,6 +60,14 @@ class NetworkConfig:
     @property
     def resolutions(self) -> list[int]:
         return [2**level for level in range(2, self.img_resolution.bit_length())]
+
+    @property
+    def size(self) -> Size:
+        return self.size_at(self.img_resolution)
+
+    def size_at(self, resolution: int) -> Size:
+        """Return the size of the planes in the block of that name."""
+        return Size(*(side * resolution // 4 for side in self.start_grid))
 
     def width(self, resolution: int) -> int:
         return min(self.channel_base // resolution, self.channel_max)

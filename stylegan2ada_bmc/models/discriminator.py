@@ -52,7 +52,7 @@ class Epilogue(nn.Module):
         if _reads_image(config, 4):
             self.fromrgb = Conv(config, config.img_channels, width, 1, clamped=False)
         self.conv = Conv(config, width + config.mbstd_num_channels, width, 3)
-        self.fc = Dense(16 * width, width, config.activation)
+        self.fc = Dense(config.size_at(4).pixels * width, width, config.activation)
         self.out = Dense(width, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -64,11 +64,8 @@ class Discriminator(nn.Module):
     def __init__(self, config: DiscriminatorConfig, arithmetic: Arithmetic = Arithmetic()) -> None:
         super().__init__()
         self.config, self.arithmetic = config, arithmetic
-        self.c_dim, self.img_resolution, self.img_channels = (
-            config.c_dim,
-            config.img_resolution,
-            config.img_channels,
-        )
+        self.c_dim = config.c_dim
+        self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
         for resolution in config.resolutions[:0:-1]:
             self.add_module(f"b{resolution}", DiscriminatorBlock(config, resolution))
         from_the_top = [layer for block in self.children() for layer in block.children()]
@@ -88,8 +85,9 @@ class Discriminator(nn.Module):
         self, img: Tensor, c: Tensor | None = None, force_fp32: bool = False, update_emas: object = None
     ) -> Tensor:
         """Logits, [N, 1]. Scripts written for stylegan3 pass `update_emas`, which does nothing there either."""
-        if img.shape[1:] != (self.img_channels, self.img_resolution, self.img_resolution):
-            raise ValueError(f"this network needs {self.img_channels}-channel images of {self.img_resolution} pixels")
+        size = self.config.size
+        if img.shape[1:] != (self.img_channels, size.height, size.width):
+            raise ValueError(f"this network needs {self.img_channels}-channel images of {size} pixels")
         x = None
         for resolution in reversed(self.config.resolutions):
             block = getattr(self, f"b{resolution}")

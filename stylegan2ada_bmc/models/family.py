@@ -22,7 +22,16 @@ class Configs(NamedTuple):
 
 
 def shape_of(settings: Settings, info: DatasetInfo) -> dict[str, Any]:
-    """Return the fields that every network's configuration has."""
+    """Return the fields that every network's configuration has. Raises ValueError if it needs a start grid too."""
+    if not info.size.is_power_of_two_square:
+        raise ValueError(
+            f"only StyleGAN2 draws {info.size} pictures, and this needs a square whose side is a power of two, "
+            f"such as --resolution={info.resolution}"
+        )
+    return shape_but_for_the_grid(settings, info)
+
+
+def shape_but_for_the_grid(settings: Settings, info: DatasetInfo) -> dict[str, Any]:
     return {
         "img_resolution": info.resolution,
         "img_channels": info.channels,

@@ -36,7 +36,7 @@ class StyledConv(Resampler):
         self.affine = Dense(config.w_dim, inputs, initial_bias=1.0)
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         if config.use_noise:
-            self.register_buffer("noise_const", torch.randn(resolution, resolution))
+            self.register_buffer("noise_const", torch.randn(config.size_at(resolution)[::-1]))
             self.noise_strength = nn.Parameter(torch.zeros(()))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
@@ -67,7 +67,7 @@ class SynthesisBlock(Resampler):
         self.residual = config.architecture == "resnet" and resolution > 4
         self.paints = config.architecture == "skip" or resolution == config.img_resolution
         if resolution == 4:
-            self.const = nn.Parameter(torch.randn(config.width(4), 4, 4))
+            self.const = nn.Parameter(torch.randn(config.width(4), *config.size_at(4)[::-1]))
         else:
             self.conv0 = StyledConv(config, resolution, up=2)
         self.conv1 = StyledConv(config, resolution)
@@ -127,12 +127,10 @@ class Generator(nn.Module):
     def __init__(self, config: GeneratorConfig, arithmetic: Arithmetic = Arithmetic()) -> None:
         super().__init__()
         self.config = config
-        self.z_dim, self.c_dim, self.w_dim, self.num_ws = (
-            config.z_dim,
-            config.c_dim,
-            config.w_dim,
-            config.num_ws,
-        )
+        self.z_dim = config.z_dim
+        self.c_dim = config.c_dim
+        self.w_dim = config.w_dim
+        self.num_ws = config.num_ws
         self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
         self.synthesis = Synthesis(config, arithmetic)
         self.mapping = StyleMapping(config)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
+from ..config.shape import Size
 from ..errors import InputError
 from .config import Arithmetic
 from .generator import NoiseSource
@@ -18,7 +19,13 @@ class OwnConfig(PlainConfig):
     class_name: str
     implementation: type[nn.Module] | None = field(default=None, compare=False)  # never stored
 
+    start_grid: tuple[int, int] = (4, 4)  # with the resolution, as StyleGAN2 has them, it gives the size
+
     smallest = 4
+
+    @property
+    def size(self) -> Size:
+        return Size(*(side * self.img_resolution // 4 for side in self.start_grid))
 
 
 @dataclass(frozen=True, kw_only=True)

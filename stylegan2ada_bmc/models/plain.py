@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from .. import ops
+from ..config.shape import Size
 from .config import MAX_RESOLUTION, Arithmetic, require
 from .generator import NoiseSource, noise_source
 from .mapping import checked
@@ -26,6 +27,10 @@ class PlainConfig:
         size = self.img_resolution
         fits = self.smallest <= size <= MAX_RESOLUTION and size & (size - 1) == 0
         require(fits, f"this model needs a resolution that is a power of two from {self.smallest} up, not {size}")
+
+    @property
+    def size(self) -> Size:
+        return Size.of(self.img_resolution)
 
     @property
     def resolutions(self) -> list[int]:

@@ -115,6 +115,8 @@ def configure_discriminator(settings: Settings, info: DatasetInfo, separable: bo
     """Return None if the caller's own takes its place."""
     if settings.backbone is None:
         return None
+    if info.channels > 3:
+        raise ValueError("its backbone sees no transparency, so --alpha goes with the other families")
     backbone = find_backbone(settings.backbone)
     return ProjectedConfig(
         **shape_of(settings, info),

@@ -5,7 +5,7 @@ from ..config.shape import DatasetInfo
 from ..errors import InputError
 from .config import DiscriminatorConfig, GeneratorConfig, MappingConfig
 from .discriminator import Discriminator
-from .family import Configs, shape_of
+from .family import Configs, shape_but_for_the_grid
 from .generator import Generator
 
 KINDS = {
@@ -17,7 +17,8 @@ KINDS = {
 def configure(settings: Settings, info: DatasetInfo) -> Configs:
     if settings.cbase < info.resolution:
         raise InputError(f"--cbase={settings.cbase} leaves no channels at {info.resolution} pixels.")
-    shared = shape_of(settings, info)
+    shared = shape_but_for_the_grid(settings, info)
+    shared["start_grid"] = tuple(info.size.start_grid)
     shared["channel_base"] = settings.cbase
     if not settings.fp32:
         shared |= {"num_fp16_res": 4, "conv_clamp": 256}

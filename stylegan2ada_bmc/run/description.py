@@ -6,6 +6,7 @@ from ..augment import PIPELINES
 from ..config.controllers import describe_controllers
 from ..config.divisors import largest_divisor
 from ..config.settings import Settings
+from ..config.shape import COLOURS
 from ..config.stored_run import OPTIONS_VERSION
 from ..engine.control import PAPER_BUFFER_BATCHES, buffer_bytes
 from ..models import DiscriminatorConfig, GeneratorConfig, stored_fields
@@ -47,6 +48,7 @@ def options(plan: Plan) -> dict[str, Any]:
         "batch_gpu": s.batch_gpu,
         "ema_kimg": s.ema_kimg,
         "ema_rampup": s.ema_rampup,
+        "image_shape": plan.info.image_shape,
         "class_names": list(plan.dataset.class_names) if plan.dataset else [],
         "data_fingerprint": plan.fingerprint,
         "default_metric": plan.default_metric,
@@ -94,7 +96,7 @@ def summary(plan: Plan) -> list[str]:
 
 def _data(plan: Plan) -> str:
     info = plan.info
-    parts = [f"{info.count} images", f"{info.resolution}x{info.resolution}", "RGB" if info.channels == 3 else "grey"]
+    parts = [f"{info.count} images", str(info.size), COLOURS[info.channels]]
     if plan.settings.mirror:
         parts.append("mirrored")
     if plan.settings.cond:
@@ -146,6 +148,6 @@ def _controllers(plan: Plan) -> str:
 
 
 def _network_arguments(config: Any) -> dict[str, Any]:
-    if isinstance(config, GeneratorConfig | DiscriminatorConfig):
+    if isinstance(config, GeneratorConfig | DiscriminatorConfig) and config.start_grid == (4, 4):
         return arguments_for(config, "stylegan2-ada-pytorch")
     return stored_fields(config)

@@ -12,7 +12,7 @@ from ..engine.streams import stream_seed
 from ..errors import InputError
 from ..models import Arithmetic, Configs, build_network, configure_family, outline
 from ..models.backbone import find_backbone
-from ..models.family import output_gain_rate, shape_of
+from ..models.family import output_gain_rate, shape_but_for_the_grid
 from ..models.own import OwnDiscriminatorConfig, OwnGeneratorConfig
 from ..runtime.devices import half_precision, total_memory
 from ..snapshots import Snapshot, transfer
@@ -26,7 +26,8 @@ def configs_for(settings: Settings, info: DatasetInfo, plugins: Plugins) -> Conf
         configs = configure_family(settings, info)
     except ValueError as error:
         raise InputError(f"--cfg={settings.cfg} cannot be used: {error}.") from error
-    shape = shape_of(settings, info)
+    shape = shape_but_for_the_grid(settings, info)
+    shape["start_grid"] = tuple(info.size.start_grid)
     if name := settings.own_generator:
         G = OwnGeneratorConfig(**shape, class_name=name, implementation=plugins.generator, z_dim=settings.z_dim)
         configs = configs._replace(G=G)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..config.settings import Settings
-from ..config.shape import DatasetInfo
+from ..config.shape import DatasetInfo, Size
 from ..data import catalogue
 from ..data.dataset import Dataset, check_subset
 from ..data.fingerprint import fingerprint_of
@@ -31,7 +31,7 @@ def open_data(settings: Settings, dry_run: bool) -> Data:
         count = settings.subset or entry.count
         check_subset(count, entry.count)
         info = DatasetInfo(
-            count, settings.resolution or entry.resolution, entry.channels, entry.classes * settings.cond
+            count, *(settings.size or Size.of(entry.resolution)), entry.channels, entry.classes * settings.cond
         )
         return Data(None, info, None, tuple(missing))
     source = catalogue.open_source(settings.data)
@@ -41,7 +41,7 @@ def open_data(settings: Settings, dry_run: bool) -> Data:
         settings.subset,
         settings.mirror,
         settings.seed,
-        settings.resolution,
+        settings.size.width if settings.size else None,
         folder_numbers_are_labels=settings.folder_numbers_are_labels,
         skip_unreadable=settings.skip_unreadable,
     )

@@ -76,8 +76,8 @@ def _read(path: Path) -> Tree:
         )
     if version == 1:
         _upgrade_from_1(tree)
-    if version <= 2 and "common" in tree:  # they save no callback but this one
-        tree["common"]["callbacks"] = {"Health": tree["common"].pop("health")}
+    if version <= 2 and "common" in tree:
+        _upgrade_from_2(tree["common"])
     return tree
 
 
@@ -90,6 +90,13 @@ def _upgrade_from_1(tree: Tree) -> None:
         next((name for key, name in marks.items() if key in saved), "Derivative"): saved
         for saved in tree["own"]["controllers"]
     }
+
+
+def _upgrade_from_2(common: Tree) -> None:
+    """Version 2 saves one callback, and its pictures are square."""
+    common["callbacks"] = {"Health": common.pop("health")}
+    data = common["dataset"]
+    data["width"] = data["height"] = data.pop("resolution")
 
 
 def save_state(run_dir: Path, images: int, common: Tree, own: Tree, processes: Processes) -> None:

@@ -13,7 +13,7 @@ from ..storage.files import atomic_path
 from .privacy import shareable
 from .snapshot import Snapshot, StoredNetwork
 
-VERSION = 1
+VERSION = 2  # 1 has no start grids and no own networks, and is read as it is
 _METADATA_KEY = "stylegan2ada-bmc/snapshot"
 
 

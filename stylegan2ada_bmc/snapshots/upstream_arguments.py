@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..errors import InputError
 from ..models import DiscriminatorConfig, GeneratorConfig, MappingConfig
 
 CLASS_MODULES = {"stylegan2-ada-pytorch": "training.networks", "stylegan3": "training.networks_stylegan2"}
@@ -45,6 +46,8 @@ def arguments_for(config: GeneratorConfig | DiscriminatorConfig, tool: str) -> d
     def take(*names: str) -> dict[str, Any]:
         return {name: fields.pop(name) for name in names}
 
+    if fields.pop("start_grid") != (4, 4):
+        raise InputError(f"NVIDIA's classes draw only squares whose side is a power of two, and not {config.size}.")
     mapping = fields.pop("mapping")
     if isinstance(config, GeneratorConfig):
         outer = take(*_CLASSES["Generator"][1]) | {"mapping_kwargs": mapping | take("w_avg_beta")}

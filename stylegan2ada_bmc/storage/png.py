@@ -10,7 +10,7 @@ from .own_files import SOFTWARE
 
 
 def save_png(pixels: Tensor, path: Path) -> None:
-    """`pixels` is uint8, [C, H, W], grey or RGB."""
+    """`pixels` is uint8, [C, H, W], grey, RGB or RGBA."""
     image = Image.fromarray(pixels.permute(1, 2, 0).squeeze(2).cpu().numpy())
     mark = PngImagePlugin.PngInfo()
     mark.add_text("Software", SOFTWARE)

@@ -1,6 +1,5 @@
 """Presets, flags and run names, against the figures of NVIDIA's tool."""
 
-
 from typing import get_args
 
 import pytest
@@ -13,7 +12,7 @@ from stylegan2ada_bmc.config.names import run_name
 from stylegan2ada_bmc.config.resolve import resolve
 from stylegan2ada_bmc.config.sections import Pipe
 from stylegan2ada_bmc.config.settings import Settings
-from stylegan2ada_bmc.config.shape import DatasetInfo
+from stylegan2ada_bmc.config.shape import DatasetInfo, Size
 from stylegan2ada_bmc.engine import control
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.run.callbacks.grids import grid_shape
@@ -98,7 +97,10 @@ def test_the_command_offers_what_the_package_has():
 )
 def test_default_nf_buffers_stay_within_4_gib(monkeypatch, resolution, batch, gpus, batches):
     monkeypatch.setattr(control, "total_memory", lambda _: 16 * 2**30)
-    info, flags = DatasetInfo(1, resolution, 3, 0), {"data": "x", "nf_lambda": 1, "batch": batch, "gpus": gpus}
+    info, flags = (
+        DatasetInfo(1, resolution, resolution, 3, 0),
+        {"data": "x", "nf_lambda": 1, "batch": batch, "gpus": gpus},
+    )
     settings = control.with_buffer_size(resolve(Settings(**flags), resolution), info, torch.device("cuda"))
     assert settings.nf_buffer == batches
     assert control.buffer_bytes(settings, info, batches) <= 4 * 2**30
@@ -123,7 +125,7 @@ def test_default_nf_buffers_stay_within_4_gib(monkeypatch, resolution, batch, gp
 )
 def test_grids_are_upstreams_unless_that_would_be_slow(kimg, resolution, device, millions, shape):
     settings = resolve(Settings(**{"data": "x", "kimg": kimg}), resolution)
-    assert grid_shape(settings, resolution, torch.device(device), millions * 10**6) == shape
+    assert grid_shape(settings, Size.of(resolution), torch.device(device), millions * 10**6) == shape
 
 
 def test_durations():

@@ -220,7 +220,7 @@ def test_no_phase_reads_a_value_on_the_host_or_leaves_its_device(pictures, flags
     settings = resolve(
         Settings(**{"data": "x", "cmax": 4, "batch": 4, "bmc_rho1": 0.1, "nf_lambda": 1, "nf_buffer": 2} | flags), 16
     )
-    info, meta = DatasetInfo(1, 16, 3, 2), torch.device("meta")
+    info, meta = DatasetInfo(1, 16, 16, 3, 2), torch.device("meta")
     G, D, _ = networks.create(settings, networks.configure(settings, info, torch.device("cpu")), meta, None)
     pipe = DiffAugment() if "aug" in flags else AugmentPipe(PIPELINES[settings.augpipe])
     controllers = create_controllers(settings, info.image_shape, 2, D.parameters(), Processes(meta))

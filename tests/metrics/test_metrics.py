@@ -331,7 +331,7 @@ def test_missing_weights_stop_a_named_metric_but_not_the_default(pictures, tmp_p
 
 
 def test_a_continued_runs_default_metric_replaces_the_devices_and_is_as_optional(pretrained, tmp_path, caplog):
-    info, gpu = DatasetInfo(24, 16, 3, 0), torch.device("cuda", 0)
+    info, gpu = DatasetInfo(24, 16, 16, 3, 0), torch.device("cuda", 0)
     settings = Settings(metric_weights=(("resnet18", str(pretrained("resnet18.a1_in1k"))),))
     assert list(plan_metrics(settings, info, gpu, None, "fd_resnet18")) == ["fd_resnet18"]
     elsewhere = Settings(metric_weights=(("resnet18", str(tmp_path / "not on this node")),))

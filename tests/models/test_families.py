@@ -32,7 +32,7 @@ CPU = torch.device("cpu")
 
 def configs(cfg, resolution):
     return networks.configure(
-        resolve(Settings(**{"cfg": cfg, "data": "x"}), resolution), DatasetInfo(1, resolution, 3, 0), CPU
+        resolve(Settings(**{"cfg": cfg, "data": "x"}), resolution), DatasetInfo(1, resolution, resolution, 3, 0), CPU
     )
 
 
@@ -108,7 +108,7 @@ def test_scaling_the_output_layer_scales_the_logits(cfg, pretrained):
     if cfg.startswith("projected"):
         flags |= {"backbone": str(pretrained("efficientnet_b0.ra_in1k")), "backbone_size": 128}
     settings = resolve(Settings(**flags), 32)
-    _, D, _ = networks.create(settings, networks.configure(settings, DatasetInfo(1, 32, 3, 2), CPU), CPU, None)
+    _, D, _ = networks.create(settings, networks.configure(settings, DatasetInfo(1, 32, 32, 3, 2), CPU), CPU, None)
     inputs = torch.randn(2, 3, 32, 32), torch.eye(2)
     before = D.eval()(*inputs)
     for parameter in D.output_layer.parameters():
@@ -208,7 +208,7 @@ def test_what_a_family_cannot_do_is_refused(pictures, tmp_path, flags, cause):
 
 def test_diffaugment_against_plain_numpy():
     images = torch.randn(200, 3, 20, 20, generator=torch.Generator().manual_seed(0))
-    drawn = diffaugment.draw(200, 20, torch.Generator().manual_seed(1), CPU)
+    drawn = diffaugment.draw(200, 20, 20, torch.Generator().manual_seed(1), CPU)
     ranges = {name: (values.min().item(), values.max().item()) for name, values in drawn.items()}
     expected = {
         "brightness": (-0.5, 0.5),

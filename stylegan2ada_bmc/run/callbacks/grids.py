@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ...config.settings import Settings
+from ...config.shape import Size
 from ...data.dataset import Dataset
 from ...engine.streams import stream_seed
 from ...ops import pixels
@@ -18,15 +19,15 @@ from .base import Callback, Training
 _SLOW_DEVICE_WORK = 8 * 10**11  # images x pixels x G's parameters: a few seconds on a CPU, before the first step
 
 
-def grid_shape(settings: Settings, resolution: int, device: torch.device, G_size: int) -> tuple[int, int]:
+def grid_shape(settings: Settings, size: Size, device: torch.device, G_size: int) -> tuple[int, int]:
     """Return columns and rows: upstream's, unless that would be more than a small share of the work."""
     grids = 3 + settings.total_images // (settings.snap * max(settings.tick_images, settings.batch))
     # Drawing an image costs about a tenth of training on one, so all grids together stay near 3%.
     side = min(math.isqrt(settings.total_images // (3 * grids)), 32)
     if device.type != "cuda":
-        side = min(side, 16, math.isqrt(_SLOW_DEVICE_WORK // (G_size * resolution**2)))
+        side = min(side, 16, math.isqrt(_SLOW_DEVICE_WORK // (G_size * size.pixels)))
     side = max(side, 4)
-    return min(max(7680 // resolution, 7), side), min(max(4320 // resolution, 4), side)
+    return min(max(7680 // size.width, 7), side), min(max(4320 // size.height, 4), side)
 
 
 def _choose_items(dataset: Dataset, columns: int, rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -48,8 +49,8 @@ class Grids(Callback):
     def on_start(self, training: Training) -> None:
         settings, device = training.settings, training.processes.device
         G: Any = training.G
-        size = sum(parameter.numel() for parameter in G.parameters())
-        self.columns, rows = grid_shape(settings, self.dataset.info.resolution, device, size)
+        weights = sum(parameter.numel() for parameter in G.parameters())
+        self.columns, rows = grid_shape(settings, self.dataset.info.size, device, weights)
         rng = np.random.default_rng(stream_seed(settings.seed, "grid"))
         z = rng.standard_normal((self.columns * rows, G.z_dim), np.float32)
         reals, labels, _ = self.dataset.load(_choose_items(self.dataset, self.columns, rows, rng))
