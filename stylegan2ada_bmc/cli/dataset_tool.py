@@ -44,11 +44,15 @@ def dataset_tool(
     \b
     python dataset_tool.py --source=photos --dest=photos.zip --transform=center-crop --width=256 --height=256
     """
+    from ..config.shape import Size
     from ..data.catalogue import open_source
     from ..data.convert import convert
-    from ..data.fit import Fit
+    from ..data.fit import Fit, Method
 
-    fit = Fit(transform, width or height, height, resize_filter)
+    methods: dict[str, Method] = {"none": "stretch", "center-crop": "crop", "center-crop-wide": "lsun-wide"}
+    side = width or height
+    fit = Fit(methods[transform], Size(side, height or side) if side else None, resize_filter)
+    fit.check_trainable()
     workers = workers or min(os.cpu_count() or 1, 16)
     convert(
         open_source(source),

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..config.shape import Size
 from ..errors import InputError
 from . import destination, label_file, pictures
 from .fit import Fit, SameSize
@@ -71,7 +72,7 @@ def convert(
     job = _Job(source, fit, "RGB" if _has_colour(source, fit, count) else "L")
     if labels is not None:
         _refuse_unlabelled(job, labels, count)
-    kept, sizes, too_small = np.zeros(count, bool), SameSize("--transform=center-crop with --width and --height"), 0
+    kept, sizes, too_small = np.zeros(count, bool), SameSize(), 0
     skipped = Skipped(source.location, count, skip_unreadable)
     with (
         destination.writing(dest, origin, overwrite) as write,
@@ -79,7 +80,7 @@ def convert(
     ):
         for index, result in enumerate(tqdm(results, total=count, unit=" pictures", leave=False, disable=None)):
             if result.png:
-                sizes.check(source.name(index), result.size)
+                sizes.check(source.name(index), Size(*result.size))
                 write(_stored_name(index), result.png)
                 kept[index] = True
             elif result.damage:
@@ -95,7 +96,7 @@ def convert(
         indices = np.flatnonzero(kept)
         write(label_file.NAME, _label_text(source, labels, indices))
     kind = f"{'grey' if job.mode == 'L' else 'RGB'}{'' if labels is None else ', labelled'}"
-    log.info(f"Wrote {len(indices)} pictures ({sizes.side}x{sizes.side}, {kind}) to {dest}")
+    log.info(f"Wrote {len(indices)} pictures ({sizes.size}, {kind}) to {dest}")
     if labels is None and source.has_class_folders():
         log.info(f"The folders in {source.location} are not used as classes: give --labels=folders to keep them.")
     elif from_folders and source.has_stored_labels():
@@ -157,7 +158,7 @@ def _convert_all(job: _Job, count: int, workers: int) -> Generator[_Converted, N
     if workers <= 1 or job.source.decoded:
         yield from map(job.convert, range(1, count))
         return
-    per_task = max(1, min(_PIXELS_PER_TASK // (job.fit.width or first.size[0] or 1024) ** 2, count // (4 * workers)))
+    per_task = max(1, min(_PIXELS_PER_TASK // ((job.fit.size or first.size)[0] or 1024) ** 2, count // (4 * workers)))
     waiting: deque[Future[list[_Converted]]] = deque()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (job,)) as pool:
         for start in range(1, count, per_task):

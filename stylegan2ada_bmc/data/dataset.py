@@ -6,18 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..config.shape import DatasetInfo
+from ..config.shape import DatasetInfo, Size
 from ..errors import InputError
 from . import pictures
-from .fit import Fit
+from .fit import Fit, Method, planes_of
 from .skipped import Skipped
 from .source import Labels, Source
 from .survey import survey
 
 
 class Dataset:
-    """`resolution` crops and resizes. With `mirror`, flipped copies of the pictures follow the originals.
+    """`resolution` crops or pads, as `fit` says. With `mirror`, flipped copies of the pictures follow the originals.
 
+    `alpha` keeps transparency, as a fourth channel. `window` has the deep samples that become black and white.
     `folder_numbers_are_labels` makes folder 7 class 7 where all class folders are numbers, as version 0.2.0 did.
     `skip_unreadable` goes on however many pictures cannot be read.
     """
@@ -29,17 +30,22 @@ class Dataset:
         subset: int | None = None,
         mirror: bool = False,
         seed: int = 0,
-        resolution: int | None = None,
+        resolution: int | Size | None = None,
         folder_numbers_are_labels: bool = False,
         skip_unreadable: bool = False,
+        fit: Method = "crop",
+        alpha: bool = False,
+        window: pictures.Window | None = None,
     ) -> None:
         if source.sequential:
             raise InputError(f"{source.location} cannot be read in random order: convert it with dataset_tool.py.")
         self.source, self.mirror = source, mirror
-        self.fit = Fit("center-crop", resolution) if resolution else Fit()
+        self.fit = Fit.to(resolution, fit)
+        self.fit.check_trainable()
+        self.alpha, self.window = alpha, window
         labels = _labels(source, folder_numbers_are_labels) if labelled else None
         self.skipped = Skipped(source.location, len(source), skip_unreadable)
-        self.indices, resolution, channels = survey(source, resolution, self.skipped)
+        self.indices, size, channels = survey(source, self.fit.size, self.skipped)
         self.labels = np.zeros((len(self.indices), 0), np.float32)
         self.class_names: tuple[str, ...] = ()
         if labels is not None:
@@ -51,7 +57,7 @@ class Dataset:
             check_subset(subset, len(self.indices))
             kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
             self.indices, self.labels = self.indices[kept], self.labels[kept]
-        self.info = DatasetInfo(len(self.indices), resolution, resolution, channels, label_dim)
+        self.info = DatasetInfo(len(self.indices), *size, 4 if alpha else channels, label_dim)
 
     def __len__(self) -> int:
         return self.info.count * (2 if self.mirror else 1)
@@ -67,6 +73,10 @@ class Dataset:
         """Scores' `data_sha256`: a hash of all the pictures, whatever the subset and wherever they lie."""
         if not self._digest:  # a list, so that copies share it
             digest = hashlib.sha256(repr(self.info.image_shape).encode())
+            if self.fit.size and self.fit.method != "crop":
+                digest.update(self.fit.method.encode())
+            if self.window:
+                digest.update(repr(tuple(map(float, self.window))).encode())
             for index in self._all[0]:
                 digest.update(self.source.content(int(index)))
             self._digest.append(digest.hexdigest())
@@ -110,10 +120,10 @@ class Dataset:
 
     def _pixels(self, item: int) -> np.ndarray:
         flipped, position = divmod(item, self.info.count)
-        image = self.fit.apply(self.source.read(int(self.indices[position])))
-        if image is None or image.size != self.info.image_shape[1:] or len(image.mode) > self.info.channels:
+        image = self.fit.apply(self.source.read(int(self.indices[position]), self.alpha, self.window), self.alpha)
+        if image is None or image.size != self.info.size or len(image.mode) > self.info.channels:
             raise pictures.Unreadable("its size or colours are not those of the other pictures")
-        planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+        planes = planes_of(image, self.info.channels)
         return planes[:, :, ::-1] if flipped else planes
 
 

@@ -22,11 +22,12 @@ def fingerprint_of(dataset: Dataset) -> dict[str, Any]:
     whole = dataset.whole(mirror=False)
     content, order = _picture_digests(whole.source, whole.indices)
     labels = whole.labels.astype("<i8" if whole.labels.ndim == 1 else "<f4")
+    size = whole.info.size
     return {
         "version": _VERSION,
         "form": whole.source.form,
         "count": whole.info.count,
-        "resolution": whole.info.resolution,
+        "resolution": size.width if size.is_power_of_two_square else str(size),
         "channels": whole.info.channels,
         "content": content,
         "order": order,

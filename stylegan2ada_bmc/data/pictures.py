@@ -5,12 +5,18 @@ import functools
 import io
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 from PIL import Image, ImageCms, ImageOps
 
+from ..config.shape import Size
 from ..errors import InputError
+from . import transparency
+from .fit import Fit, Method, planes_of
+
+Window = tuple[float, float]
 
 MAX_PIXELS = 2**28
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -59,14 +65,28 @@ def is_grey(image: Image.Image) -> bool:
     return Image.getmodebase(image.mode) == "L"
 
 
-def as_shown(image: Image.Image) -> Image.Image:
-    """The first frame, upright, in mode L or RGB, with transparency composited over white."""
+def read_fitted(
+    path: Path, size: Size, channels: int, fit: Method = "crop", window: Window | None = None
+) -> np.ndarray:
+    """Read one file as training would. Return uint8 pixels, [channels, height, width]. Raises InputError."""
+    try:
+        with reading(str(path)), path.open("rb") as file:
+            image = as_shown(open_picture(file), channels == 4, window)
+    except Unreadable as reason:
+        raise InputError(f"{path} cannot be read: {reason}.") from reason
+    fitted = Fit.to(size, fit).apply(image, channels == 4)
+    assert fitted is not None
+    return planes_of(fitted, channels).copy()
+
+
+def as_shown(image: Image.Image, keep_alpha: bool = False, window: Window | None = None) -> Image.Image:
+    """Return the first frame, upright, in mode L or RGB over white, or with `keep_alpha` in RGBA if any is clear."""
     image.load()
     mode, profile = "L" if is_grey(image) else "RGB", image.info.get("icc_profile")
     with contextlib.suppress(Exception):  # a viewer shows a picture whose EXIF block is damaged
         ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
+        image = _to_8_bits(image, window)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("RGBA")
@@ -76,12 +96,16 @@ def as_shown(image: Image.Image) -> Image.Image:
     if profile and (transform := _to_srgb(profile, image.mode)):
         image = transform.apply(image)
     image = image.convert(mode)
-    return image if alpha is None else Image.composite(image, Image.new(mode, image.size, "white"), alpha)
+    if alpha is None or alpha.getextrema() == (255, 255):
+        return image
+    return transparency.joined(image, alpha) if keep_alpha else transparency.over_white(image, alpha)
 
 
-def _to_8_bits(image: Image.Image) -> Image.Image:
+def _to_8_bits(image: Image.Image, window: Window | None) -> Image.Image:
     """Pillow's own conversion clips such samples instead of scaling them."""
     samples, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if window:
+        samples = ((samples - np.float64(window[0])) * (white / (window[1] - window[0]))).clip(0, white)
     if not 0 <= samples.min() <= samples.max() <= white:
         raise ValueError(f"its samples lie outside 0 to {white}")
     grey = Image.fromarray(np.rint(samples * np.float32(255 / white)).astype(np.uint8))

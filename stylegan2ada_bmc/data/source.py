@@ -81,9 +81,9 @@ class Source(ABC):
         """Bytes that change if any picture does, if they can be had without reading the pictures."""
         return None
 
-    def read(self, index: int) -> Image.Image:
+    def read(self, index: int, keep_alpha: bool = False, window: pictures.Window | None = None) -> Image.Image:
         with pictures.reading(self.name(index)), self.open(index) as image:
-            return pictures.as_shown(image)
+            return pictures.as_shown(image, keep_alpha, window)
 
     def labels_of(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
         """The labels of the pictures in use, each of which must have one. Says how names were numbered."""
@@ -113,7 +113,7 @@ class ArraySource(Source):
     def open(self, index: int) -> Iterator[Image.Image]:
         yield Image.fromarray(self.pixels[index])
 
-    def read(self, index: int) -> Image.Image:
+    def read(self, index: int, keep_alpha: bool = False, window: pictures.Window | None = None) -> Image.Image:
         return Image.fromarray(self.pixels[index])
 
     def stored_labels(self) -> Labels | None:

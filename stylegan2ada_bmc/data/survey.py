@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
+from ..config.shape import Size
 from ..errors import InputError
 from . import memos, pictures
 from .fit import SameSize
@@ -14,16 +15,16 @@ from .source import Source
 
 # Pictures are decoded before training until this many pixels have been; after that, only their headers.
 _DECODE_BUDGET = 2**28
-_MEMO_VERSION = 2
+_MEMO_VERSION = 3
 
 
 class _Findings(NamedTuple):
     skipped: list[int]
-    side: int
+    size: tuple[int, int]
     grey: bool
 
 
-def survey(source: Source, resolution: int | None, skipped: Skipped) -> tuple[np.ndarray, int, int]:
+def survey(source: Source, resolution: Size | None, skipped: Skipped) -> tuple[np.ndarray, Size, int]:
     """The indices of the usable pictures, their one resolution, and the channels that they need."""
     everything = np.arange(len(source))
     memo = None if source.uniform else memos.path_for("surveys", source, _MEMO_VERSION, resolution)
@@ -36,11 +37,13 @@ def survey(source: Source, resolution: int | None, skipped: Skipped) -> tuple[np
         found = _examine(source, range(len(source)), resolution, True, skipped)
         memos.remember(memo, found)
     skipped.stop_if_too_many()
-    return np.delete(everything, found.skipped), found.side, 1 if found.grey else 3
+    return np.delete(everything, found.skipped), Size(*found.size), 1 if found.grey else 3
 
 
-def _examine(source: Source, indices: Sequence[int], resolution: int | None, grey: bool, skipped: Skipped) -> _Findings:
-    budget, sizes = _DECODE_BUDGET, SameSize("--resolution to crop and resize them")
+def _examine(
+    source: Source, indices: Sequence[int], resolution: Size | None, grey: bool, skipped: Skipped
+) -> _Findings:
+    budget, sizes = _DECODE_BUDGET, SameSize()
     for index in tqdm(indices, "Checking pictures", unit="", delay=1, leave=False, disable=None):
         name = source.name(index)
         try:
@@ -52,10 +55,10 @@ def _examine(source: Source, indices: Sequence[int], resolution: int | None, gre
         except pictures.Unreadable as reason:
             skipped.add(index, name, str(reason))
             continue
-        sizes.check(name, (resolution, resolution) if resolution else image.size)
+        sizes.check(name, resolution or Size(*image.size))
         if source.uniform:
             break
     skipped.report()
-    if not sizes.side:
+    if not sizes.size:
         raise InputError(f"None of the pictures in {source.location} can be read.")
-    return _Findings(list(skipped.reasons), sizes.side, grey)
+    return _Findings(list(skipped.reasons), sizes.size, grey)

@@ -30,9 +30,8 @@ def open_data(settings: Settings, dry_run: bool) -> Data:
     if dry_run and entry and (missing := [file for file in entry.downloads if not file.is_cached()]):
         count = settings.subset or entry.count
         check_subset(count, entry.count)
-        info = DatasetInfo(
-            count, *(settings.size or Size.of(entry.resolution)), entry.channels, entry.classes * settings.cond
-        )
+        size = settings.size or Size.of(entry.resolution)
+        info = DatasetInfo(count, *size, 4 if settings.alpha else entry.channels, entry.classes * settings.cond)
         return Data(None, info, None, tuple(missing))
     source = catalogue.open_source(settings.data)
     dataset = Dataset(
@@ -41,8 +40,11 @@ def open_data(settings: Settings, dry_run: bool) -> Data:
         settings.subset,
         settings.mirror,
         settings.seed,
-        settings.size.width if settings.size else None,
+        settings.size,
         folder_numbers_are_labels=settings.folder_numbers_are_labels,
         skip_unreadable=settings.skip_unreadable,
+        fit=settings.fit,
+        alpha=settings.alpha,
+        window=settings.window,
     )
     return Data(dataset, dataset.info, fingerprint_of(dataset))

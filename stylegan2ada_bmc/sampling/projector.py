@@ -42,7 +42,7 @@ def autocorrelation(noise: Tensor) -> Tensor:
 def _read_target(path: Path, resolution: int, channels: int) -> Tensor:
     try:
         with pictures.reading(str(path)), path.open("rb") as file:
-            image = Fit("center-crop", resolution).apply(pictures.as_shown(pictures.open_picture(file)))
+            image = Fit.to(resolution).apply(pictures.as_shown(pictures.open_picture(file)))
     except pictures.Unreadable as reason:
         raise InputError(f"--target={path} cannot be read: {reason}.") from reason
     assert image is not None
