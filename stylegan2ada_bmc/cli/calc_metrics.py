@@ -4,17 +4,18 @@ from typing import Any
 
 import click
 
+from ..config.shape import Size
 from ..errors import InputError
 from .command import Command
 from .flags import NETWORK_HELP, flag, given, switch
-from .setting_flags import machine_flags, setting_flag, setting_flags
-from .values import Side, UserPath
+from .setting_flags import SettingValue, machine_flags, setting_flag, setting_flags
+from .values import UserPath
 
 
 @click.command("calc_metrics", cls=Command)
 @flag("--network", UserPath(), f"{NETWORK_HELP}  [required, but for --images or --self-check]", metavar="PATH")
 @flag("--images", UserPath(), "A folder or zip of pictures to score, in place of a network's.", metavar="PATH")
-@flag("--resolution", Side(), "With --images: crop and resize both sets of pictures to this.")
+@flag("--resolution", SettingValue("resolution"), "With --images: crop and resize both sets to this.", metavar="SIZE")
 @setting_flag("metrics", default="fid50k_full")
 @setting_flags("metric_samples", "metric_weights")
 @flag("--data", UserPath(), "The real images.  [default: those that the network was trained on]", metavar="PATH")
@@ -27,7 +28,7 @@ from .values import Side, UserPath
 def calc_metrics(
     network: str | None,
     images: str | None,
-    resolution: int | None,
+    resolution: int | str | None,
     metrics: tuple[str, ...] | None,
     metric_samples: int | None,
     metric_weights: tuple[tuple[str, str], ...] | None,
@@ -56,8 +57,9 @@ def calc_metrics(
         raise InputError("--resolution goes with --images: a network has its own.")
     if images is not None:
         device = machine.first_device
+        size = Size.of(resolution) if resolution else None
         pictures = plan_pictures(
-            images, data, names, weights, device, metric_samples, resolution, bool(mirror), skip_unreadable
+            images, data, names, weights, device, metric_samples, size, bool(mirror), skip_unreadable
         )
         measure_pictures(pictures, machine)
     elif self_check:

@@ -14,7 +14,8 @@ from ..errors import InputError
 from .command import Command
 from .flags import Decorator, options
 
-FLAGGED = tuple(name for section in SECTIONS for name in section.model_fields if not ABOUT[name].names_code)
+_WITHOUT_FLAG = {name for name, about in ABOUT.items() if about.names_code or about.is_found}
+FLAGGED = tuple(name for section in SECTIONS for name in section.model_fields if name not in _WITHOUT_FLAG)
 _SET_BY_A_PRESET = {name for preset in (*PRESETS.values(), automatic(4, 1)) for name in preset}
 
 

@@ -39,16 +39,6 @@ class Real(click.FloatRange):
         return super().convert(number, param, ctx)
 
 
-class Side(click.ParamType):
-    name = "int"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        side = click.IntRange(4, 2**14).convert(value, param, ctx)
-        if side & (side - 1):
-            self.fail(f"{side} is not a power of two.", param, ctx)
-        return side
-
-
 class Numbers(click.ParamType):
     """Whole numbers and inclusive ranges: `0,2-4`."""
 

@@ -21,6 +21,8 @@ FAMILIES = {
     "resnet": Family("resnet"),
     "sngan": Family("sngan"),
 }
+# The settings that a run takes from the network that it starts from, unless they are given.
+ARCHITECTURE = ("family", "cbase", "cmax", "z_dim", "w_dim", "mapping_layers", "d_architecture", *_BACKBONE)
 
 _PAPER: Values = dict(batch=64, batch_gpu=8, mbstd=8, glr=0.0025, dlr=0.0025, ema_kimg=20)
 _PLAIN: Values = dict(

@@ -28,7 +28,7 @@ def resolve(asked: Settings, resolution: int | None = None, parent: Settings | N
 def complete(asked: Settings, resolution: int | None, parent: Settings | None) -> Settings:
     """Return what `resolve` does, without its checks."""
     given = asked.given
-    base = _inherited(parent, given, resolution) if parent else _preset(asked.cfg, given, resolution)
+    base = _inherited(parent, given, resolution) if parent else _preset_for_start(asked, resolution)
     if given.get("loss") == "wgan" and base["bmc_form"] == "paper":
         base["bmc_form"] = "state"  # a critic's logits have no bound, and the paper form diverges
     if "loss" in given:
@@ -89,6 +89,16 @@ def _preset(cfg: str, given: Values, resolution: int | None) -> Values:
     return preset
 
 
+def _preset_for_start(asked: Settings, resolution: int | None) -> Values:
+    """A network to start from lays its architecture over the preset, and without --cfg chooses its family's."""
+    given, cfg = asked.given, asked.cfg
+    architecture = Settings(**asked.start_layout.get("settings", {})).given
+    family = architecture.pop("family", None)
+    if family and "cfg" not in given:
+        cfg = next(name for name, preset in PRESETS.items() if (DEFAULTS | preset)["family"] == family)
+    return _preset(cfg, given, resolution) | architecture
+
+
 def _inherited(parent: Settings, given: Values, resolution: int | None) -> Values:
     """A fork's defaults are its parent's settings. Another --cfg changes those in which the two presets differ."""
     values = dict(vars(parent))
@@ -97,6 +107,8 @@ def _inherited(parent: Settings, given: Values, resolution: int | None) -> Value
         values |= {name: new[name] for name in new.keys() - {"data"} if new[name] != old[name]}
     if not parent.derive(**values).uses_bmc or values["bmc_form"] != "paper":
         values["bmc_limit"] = DEFAULTS["bmc_limit"]
+    if "data" in given:
+        values["window"] = None  # it was chosen for the parent's pictures
     if given.get("aug", values["aug"]) != "fixed":
         values["p"] = 0.0
     return values

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from .fields import (
     COMMAS,
@@ -51,7 +51,7 @@ class Run(Section):
         Location,
         About(
             "A run directory to continue; auto, for the newest run with these settings; or a snapshot whose weights "
-            "to start from: a file, a URL, or a name such as ffhq256.",
+            "and architecture to start from: a file, a URL, or a name such as ffhq256.",
             metavar="PATH",
             in_name=(8, "{}"),
         ),
@@ -104,7 +104,7 @@ class Networks(Section):
     z_dim: Annotated[Whole, within(1, 2**16), About("The length of a latent.")] = 512
     w_dim: Annotated[Whole, within(1, 2**16), About("The length of a row of w.")] = 512
     w_avg_beta: Annotated[Share, About("The share of the mean w that each update keeps.")] = 0.995
-    mapping_layers: Annotated[Whole, within(1, 256), About("The depth of G's mapping.")] = 8
+    mapping_layers: Annotated[Whole, within(0, 256), About("The depth of G's mapping.")] = 8
     d_architecture: Annotated[Literal["orig", "skip", "resnet"], About("How D's blocks are joined.")] = "resnet"
     mbstd: Annotated[Count, About("The largest group of D's minibatch standard deviation.")] = 4
     freezed: Annotated[Whole, Field(ge=0), About("Freeze this many of D's first layers.", in_name=(9, "freezed{}"))] = 0
@@ -116,6 +116,10 @@ class Networks(Section):
     ] = 224
     ema_kimg: Annotated[Real, within(0, 1e9), About("The half-life of G's moving average.")] = 10
     ema_rampup: Annotated[OrNone[Rate], About("Limit that half-life to this share of the images so far.")] = None
+    start_layout: Annotated[
+        dict[str, dict[str, JsonValue]],
+        About("The architecture of the network that the run starts from.", is_found=True),
+    ] = Field(default={})
     own_generator: Annotated[str | None, About("The name of the caller's class.", names_code=True)] = None
     own_discriminator: Annotated[str | None, About("The name of the caller's class.", names_code=True)] = None
 

@@ -35,6 +35,8 @@ class StoredRun(NamedTuple):
         given: dict[str, Any] = {"cfg": stored.cfg, "data": stored.data}
         if stored.gpus > 1:  # before the sizes that `auto` derives from it
             given["gpus"] = stored.gpus
+        if stored.start_layout and not stored.fork:
+            given["start_layout"] = stored.start_layout
         if stored.aug == "fixed":
             given |= {"aug": stored.aug, "p": stored.p}
         if stored.parent:

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..data.dataset import Dataset
+from ..ops import pixels
 from ..runtime.console import format_duration
 from ..runtime.devices import without_tf32
 from ..runtime.processes import Processes
@@ -65,10 +66,11 @@ def _inception_score(features: Features, G: Any, items: np.ndarray, scratch: Pat
 
 
 def path_length_view(images: Tensor, crop: bool) -> Tensor:
-    """What LPIPS is shown. The reduction is the whole picture's to 256 pixels, so a crop comes to 128."""
-    side = images.shape[2]
-    if crop and (eighth := side // 8):
-        images = images[:, :, 3 * eighth : 7 * eighth, 2 * eighth : 6 * eighth]
+    """Return what LPIPS is shown. The reduction is the whole picture's to 256 pixels, so a crop comes to 128."""
+    images, side = pixels.on_white(images), min(images.shape[2:])
+    if crop and side >= 8:
+        down, across = images.shape[2] // 8, images.shape[3] // 8
+        images = images[:, :, 3 * down : 7 * down, 2 * across : 6 * across]
     return F.avg_pool2d(images, max(1, side // 256))
 
 

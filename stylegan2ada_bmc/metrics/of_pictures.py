@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from ..config.metrics import METRICS, MIN_SAMPLES
+from ..config.shape import Size
 from ..data.catalogue import open_source
 from ..data.dataset import Dataset
 from ..data.source import Source
@@ -35,7 +36,7 @@ def plan_pictures(
     weights: Mapping[str, str],
     device: torch.device,
     samples: int | None = None,
-    resolution: int | None = None,
+    resolution: Size | None = None,
     mirror: bool = False,
     skip_unreadable: bool = False,
 ) -> PictureMeasurement:
@@ -51,11 +52,11 @@ def plan_pictures(
     reals = scored
     if data is not None:
         reals = Dataset(open_source(admit(data)), mirror=mirror, resolution=resolution, skip_unreadable=skip_unreadable)
-    sizes = scored.info.resolution, reals.info.resolution
+    sizes = scored.info.size, reals.info.size
     if sizes[0] != sizes[1]:
         raise InputError(
-            f"The pictures of {images} have {sizes[0]} pixels a side and those of {data} {sizes[1]}, which alone "
-            f"would change the score: give --resolution={min(sizes)} to resize both."
+            f"The pictures of {images} are {sizes[0]} and those of {data} {sizes[1]}, which alone "
+            f"would change the score: give --resolution={min(sizes, key=lambda size: size.pixels)} to resize both."
         )
     requests = tuple(
         make_request(name, samples or min(count, default_samples(name, device)), weights, device, reals.info.count)

@@ -40,23 +40,28 @@ def _has_labels(source: Source) -> bool:
 
 def _open(G: Any, options: dict[str, Any], data: str, mirror: bool, skip_unreadable: bool) -> Dataset:
     settings, source = options.get("settings", {}), open_source(data)
-    as_in_old_runs = bool(
-        settings
-    )  # version 0.2.0 has settings, but neither of these two, and acted as if both were on
+    # Version 0.2.0 has settings, but neither of the last two below, and acted as if both were on.
+    as_in_old_runs = bool(settings)
+    config = getattr(G, "config", G)
+    window = settings.get("window")
     labelled = G.c_dim > 0 and _has_labels(source)
     dataset = Dataset(
         source,
         labelled,
         mirror=mirror,
-        resolution=G.img_resolution if settings.get("resolution") else None,
+        resolution=config.size if settings.get("resolution") else None,
+        fit=settings.get("fit", "crop"),
+        alpha=G.img_channels == 4,
+        window=tuple(window) if window else None,
         folder_numbers_are_labels=settings.get("folder_numbers_are_labels", as_in_old_runs),
         skip_unreadable=skip_unreadable or settings.get("skip_unreadable", as_in_old_runs),
     )
-    wanted = (G.img_resolution, G.img_channels, G.c_dim)
-    found = (dataset.info.resolution, dataset.info.channels, dataset.info.label_dim)
+    wanted = (str(config.size), G.img_channels, G.c_dim)
+    found = (str(dataset.info.size), dataset.info.channels, dataset.info.label_dim)
     if found[:2] != wanted[:2] or (labelled and found != wanted):
         raise InputError(
-            f"The network's resolution, channels and classes are {wanted}, but those of {data} are {found}."
+            f"The network's resolution, channels and classes are {', '.join(map(str, wanted))}, "
+            f"but those of {data} are {', '.join(map(str, found))}."
         )
     return dataset
 

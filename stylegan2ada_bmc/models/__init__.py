@@ -27,6 +27,20 @@ def configure_family(settings: Settings, info: DatasetInfo) -> Configs:
     return _MODULES[settings.family].configure(settings, info)
 
 
+def kind_of(config: Any) -> str:
+    return next(kind for kind, classes in NETWORK_KINDS.items() if classes[0] is type(config))
+
+
+def family_of(G: Any, D: Any) -> str | None:
+    """Return the family that has networks of these configurations. D may be None."""
+    # More than one family has StyleGAN2's generator.
+    for config in (D, G) if D and isinstance(G, GeneratorConfig) else (G,):
+        for name, module in _MODULES.items():
+            if kind_of(config) in module.KINDS and name.endswith("-lite") == getattr(G, "lite", False):
+                return name
+    return None
+
+
 def build_network(config: Any, arithmetic: Arithmetic = Arithmetic()) -> Any:
     return dict(NETWORK_KINDS.values())[type(config)](config, arithmetic)
 
@@ -53,6 +67,8 @@ __all__ = [
     "MappingConfig",
     "build_network",
     "configure_family",
+    "family_of",
+    "kind_of",
     "outline",
     "stored_fields",
 ]

@@ -24,9 +24,12 @@ class Backbone(NamedTuple):
     def pending_download(self) -> Download | None:
         return self.weights if isinstance(self.weights, Download) and not self.weights.is_cached() else None
 
-    def feature_channels(self) -> tuple[int, ...]:
+    def outline(self) -> Any:
         with torch.device("meta"):
-            return tuple(_create(self.architecture).feature_info.channels())
+            return _create(self.architecture)
+
+    def feature_channels(self) -> tuple[int, ...]:
+        return tuple(self.outline().feature_info.channels())
 
     def load(self) -> nn.Module:
         path = self.weights.fetch() if isinstance(self.weights, Download) else self.weights

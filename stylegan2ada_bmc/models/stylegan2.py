@@ -17,6 +17,8 @@ KINDS = {
 def configure(settings: Settings, info: DatasetInfo) -> Configs:
     if settings.cbase < info.resolution:
         raise InputError(f"--cbase={settings.cbase} leaves no channels at {info.resolution} pixels.")
+    if settings.mapping_layers == 0 and (info.label_dim or settings.z_dim != settings.w_dim):
+        raise ValueError("with no mapping layers w is z, so the two need one length, and there can be no labels")
     shared = shape_but_for_the_grid(settings, info)
     shared["start_grid"] = tuple(info.size.start_grid)
     shared["channel_base"] = settings.cbase

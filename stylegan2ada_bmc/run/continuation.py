@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config.fields import flag_of
+from ..config.presets import ARCHITECTURE
 from ..config.resolve import check_length, check_passes, with_options, with_passes
 from ..config.settings import ABOUT, MACHINE_FIELDS, Settings
 from ..config.stored_run import StoredRun, read_run
@@ -23,10 +24,10 @@ from .forks import Parent
 
 log = logging.getLogger(__name__)
 
-# Their defaults depend on the machine, so they count only when they are given.
-_CHOSEN_BY_MACHINE = frozenset({"metrics", "nf_buffer"})
+# Their defaults depend on the machine or the data, so they count only when they are given.
+_CHOSEN_FOR_THE_RUN = frozenset({"metrics", "nf_buffer", "window"})
 # These are not compared as they are written.
-_JUDGED_APART = frozenset({"fork", "folder_numbers_are_labels"})
+_JUDGED_APART = frozenset({"fork", "folder_numbers_are_labels", "start_layout"})
 
 
 def _agrees(run: StoredRun, name: str, value: Any) -> bool:
@@ -86,14 +87,17 @@ def newest_run_like(
 
     One on the same data comes first, and then one on the same path, whose data may have changed.
     """
-    ignored = _JUDGED_APART | (_CHOSEN_BY_MACHINE - settings.given.keys())
+    ignored = _JUDGED_APART | (_CHOSEN_FOR_THE_RUN - settings.given.keys())
     runs = []
     for run_dir in sorted(Path(settings.outdir).glob("[0-9]*"), reverse=True):
         try:
             run = read_run(run_dir)
         except InputError:
             continue
-        agrees = all(_agrees(run, name, value) for name, value in vars(settings).items() if name not in ignored)
+        compared = vars(settings).keys() - ignored
+        if run.settings.resumes and not run.settings.start_layout:  # up to 0.3.0 it fitted its network, or never began
+            compared -= set(ARCHITECTURE) - settings.given.keys()
+        agrees = all(_agrees(run, name, getattr(settings, name)) for name in compared)
         has_this_parent = parent.may_have_forked(run.settings) if parent else run.settings.fork is None
         if agrees and has_this_parent:
             runs.append(run)

@@ -10,7 +10,9 @@ from ..config.shape import COLOURS
 from ..config.stored_run import OPTIONS_VERSION
 from ..engine.control import PAPER_BUFFER_BATCHES, buffer_bytes
 from ..models import DiscriminatorConfig, GeneratorConfig, stored_fields
+from ..runtime.devices import total_memory
 from ..snapshots.upstream_arguments import arguments_for
+from .memory import estimate_bytes
 from .networks import count_parameters
 from .plan import Plan
 
@@ -79,6 +81,10 @@ def summary(plan: Plan) -> list[str]:
     rows = {}
     if plan.parent:
         rows["Forked from"] = f"{plan.parent.run.path} at {plan.parent.images / 1000:g} kimg"
+    if plan.transfer:
+        rows["Starts from"] = f"\n{'':<15}".join([plan.settings.resume, *plan.transfer])
+    elif plan.settings.resumes and not (plan.continues or plan.parent):
+        rows["Starts from"] = f"{plan.settings.resume}, whose architecture will replace the one below"
     scored = [f"{request.name} on {request.samples} samples" for request in plan.requests]
     rows |= {
         "Data": _data(plan),
@@ -89,6 +95,7 @@ def summary(plan: Plan) -> list[str]:
         "Augmentation": _augmentation(plan.settings),
         "Controllers": _controllers(plan),
         "Device": f"{plan.device}, {plan.backend} ops",
+        "Memory": _memory(plan),
         "Metrics": ", ".join(scored or plan.metrics) or "none",
     }
     return [f"{label + ':':<15}{text}" for label, text in rows.items()]
@@ -97,6 +104,8 @@ def summary(plan: Plan) -> list[str]:
 def _data(plan: Plan) -> str:
     info = plan.info
     parts = [f"{info.count} images", str(info.size), COLOURS[info.channels]]
+    if window := plan.settings.window:
+        parts.append(f"window {window[0]:g} to {window[1]:g}")
     if plan.settings.mirror:
         parts.append("mirrored")
     if plan.settings.cond:
@@ -145,6 +154,12 @@ def _controllers(plan: Plan) -> str:
         mebibytes = buffer_bytes(s, plan.info, s.nf_buffer) / 2**20
         text += f"; NF keeps {s.nf_buffer} batches{paper} in {mebibytes:,.0f} MiB per process"
     return text
+
+
+def _memory(plan: Plan) -> str:
+    needed, present = estimate_bytes(plan) / 2**30, total_memory(plan.device) / 2**30
+    text = f"about {needed:.2f} GiB of tensors per process, of {present:.0f} GiB"
+    return f"{text}: if that is too much, lower --batch-gpu" if needed > 0.7 * present else text
 
 
 def _network_arguments(config: Any) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from ..models.backbone import find_backbone
 from ..models.family import output_gain_rate, shape_but_for_the_grid
 from ..models.own import OwnDiscriminatorConfig, OwnGeneratorConfig
 from ..runtime.devices import half_precision, total_memory
-from ..snapshots import Snapshot, transfer
+from ..snapshots import Snapshot
+from .fine_tuning import transfer_into, with_details
 
 _COPIES_WHILE_TRAINING = 4  # the weights, their gradient and Adam's two moments
 
@@ -23,7 +24,7 @@ _COPIES_WHILE_TRAINING = 4  # the weights, their gradient and Adam's two moments
 def configs_for(settings: Settings, info: DatasetInfo, plugins: Plugins) -> Configs:
     """Return the configurations of the family's networks, or of the caller's own in their places."""
     try:
-        configs = configure_family(settings, info)
+        configs = with_details(configure_family(settings, info), settings)
     except ValueError as error:
         raise InputError(f"--cfg={settings.cfg} cannot be used: {error}.") from error
     shape = shape_but_for_the_grid(settings, info)
@@ -72,23 +73,6 @@ def _by_role(configs: Configs) -> dict[str, Any]:
     return {"G": configs.G, "D": configs.D, "G_ema": configs.G}
 
 
-def resume_obstacle(snapshot: Snapshot, configs: Configs) -> str | None:
-    for role, config in _by_role(configs).items():
-        if role not in snapshot.networks:
-            return f"it has no {role}"
-        if obstacle := transfer.obstacle(snapshot.networks[role], config):
-            return f"in {role}, {obstacle}"
-    return None
-
-
-def fresh_label_layers(snapshot: Snapshot, configs: Configs) -> list[str]:
-    return [
-        f"{role}.{layer}"
-        for role, config in configs._asdict().items()
-        for layer in transfer.label_layers(snapshot.networks[role], outline(config))
-    ]
-
-
 def create(settings: Settings, configs: Configs, device: torch.device, start: Snapshot | None = None) -> Networks:
     """Draw the weights on the CPU, so that a seed gives the same weights on every device."""
     created, seed = [], stream_seed(settings.seed, "weights")
@@ -98,8 +82,8 @@ def create(settings: Settings, configs: Configs, device: torch.device, start: Sn
             # The average draws what generate.py would draw from its snapshot.
             half = None if role == "G_ema" else half_precision(device)
             network = build_network(config, Arithmetic(half, settings.nhwc))
-        if start:
-            transfer.copy_weights(start.networks[role], network)
+        if start and (transferred := transfer_into(network, role, start)):
+            network.load_state_dict(transferred.tensors)
         if role == "D" and settings.backbone:
             network.attach(find_backbone(settings.backbone).load().to(device))
         created.append(network.requires_grad_(False).train(role != "G_ema").to(device))

@@ -17,6 +17,7 @@ from ..storage.records import DIVERGED_FILE
 from . import continuation, state
 from .directory import check_outdir
 from .divergence import Diverged
+from .fine_tuning import with_start_network
 from .forks import Parent, find_parent
 from .machine import check_machine
 from .opened_data import Data, absolute_data, open_data
@@ -35,9 +36,11 @@ def plan_run(
 ) -> Plan:
     """Return the plan of the run that these settings start or continue. `device` is this process's under torchrun."""
     asked, to_continue, parent = _interpret(asked)
-    saved = None
+    saved = start = None
     if isinstance(to_continue, Path):
         saved = continuation.continued(read_run(to_continue), asked.given)
+    elif asked.resumes and not parent:
+        asked, start = with_start_network(asked, to_continue == "auto", dry_run)
     provisional = saved.settings if saved else resolve(asked, None, parent.run.settings if parent else None)
     # These come before the data, which may take long to fetch and scan.
     plugins = plugins.needed_by(provisional)
@@ -52,7 +55,7 @@ def plan_run(
         origin = _Origin(settings, data, parent=parent)
         if to_continue == "auto":
             origin = _continue_if_begun(origin, dry_run)
-    return make_plan(origin.settings, origin.data, machine, plugins, dry_run, origin.saved, origin.parent)
+    return make_plan(origin.settings, origin.data, machine, plugins, dry_run, origin.saved, origin.parent, start)
 
 
 def _interpret(asked: Settings) -> tuple[Settings, Path | str | None, Parent | None]:

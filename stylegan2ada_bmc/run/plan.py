@@ -9,8 +9,6 @@ from typing import Any
 import torch
 
 from ..config.names import run_name
-from ..config.presets import PRESETS
-from ..config.resolve import resolve
 from ..config.settings import Settings
 from ..config.shape import DatasetInfo
 from ..config.stored_run import StoredRun
@@ -22,9 +20,10 @@ from ..metrics.request import Request, make_request
 from ..metrics.request import pending_download as pending_weights
 from ..models import Configs
 from ..models.backbone import find_backbone
-from ..snapshots import NAMED_NETWORKS, load_snapshot, pending_download
+from ..snapshots import NAMED_NETWORKS, Snapshot, load_snapshot, pending_download
 from ..storage.downloads import Download
 from . import networks
+from .fine_tuning import describe_transfer
 from .forks import Parent, check_fork
 from .machine import Machine
 from .opened_data import Data
@@ -48,6 +47,7 @@ class Plan:
     metrics: tuple[str, ...]  # those that this node computes, by the names that --metrics takes
     default_metric: str | None  # the one that the run got without asking, even if this node cannot compute it
     parent: Parent | None  # of a fork that has no state of its own yet
+    transfer: tuple[str, ...]  # what becomes of the weights that the run starts from, in words
     continues: Path | None  # the run directory, if it is there already
 
     @property
@@ -64,13 +64,16 @@ def make_plan(
     dry_run: bool,
     saved: StoredRun | None = None,
     parent: Parent | None = None,
+    start: Snapshot | None = None,
 ) -> Plan:
-    """`saved` is the run that these settings continue, and `parent` the one that they fork."""
+    """`saved` is the run to continue, `parent` the one to fork, and `start` the network to start from, if read."""
     info, device, downloads = data.info, machine.device, list(data.downloads)
     _check_trackers(settings)
     for controller in plugins.controllers:
         control.check_options(controller, settings.own_controllers[controller.__name__])
     settings = control.with_buffer_size(settings, info, device)
+    if data.dataset and data.dataset.window:
+        settings = settings.derive(window=tuple(data.dataset.window))
     configs = networks.configure(settings, info, device, plugins)
     if settings.backbone:
         backbone = find_backbone(settings.backbone)
@@ -78,13 +81,14 @@ def make_plan(
             downloads.append(download)
         else:
             backbone.load()
+    transfer: list[str] = []
     if parent:
         check_fork(parent, settings, configs, plugins)
     elif settings.resumes and not (saved and saved_images(saved.path)):
         if dry_run and (download := pending_download(settings.resume)):
             downloads.append(download)
         else:
-            _check_resume(settings, configs, info, device)
+            transfer = describe_transfer(start or load_snapshot(settings.resume), configs, settings.resume)
     earlier = parent.run if parent else saved
     default = earlier.default_metric if earlier else None
     scored = data.dataset.whole(False).info if data.dataset else info
@@ -103,6 +107,7 @@ def make_plan(
         metrics=tuple(requests),
         default_metric=default or next(iter(requests), None) if settings.metrics is None else None,
         parent=parent,
+        transfer=tuple(transfer),
         continues=saved.path if saved else None,
     )
 
@@ -143,25 +148,3 @@ def _check_trackers(settings: Settings) -> None:
         spec = importlib.util.find_spec(name)
         if spec is None or spec.origin is None:  # a folder of that client's output is no client
             raise InputError(f"--track={name} needs its client: pip install '.[{name}]'")
-
-
-def _check_resume(settings: Settings, configs: Configs, info: DatasetInfo, device: torch.device) -> None:
-    location = settings.resume
-    snapshot = load_snapshot(location)
-
-    def fits_with(cfg: str) -> bool:
-        try:
-            other = networks.configure(resolve(settings.override(cfg=cfg), info.resolution), info, device)
-        except InputError:
-            return False
-        return not networks.resume_obstacle(snapshot, other)
-
-    if obstacle := networks.resume_obstacle(snapshot, configs):
-        if fitting := " or ".join(f"--cfg={cfg}" for cfg in PRESETS if fits_with(cfg)):
-            obstacle += f"; it fits {fitting}"
-        raise InputError(f"{location} does not fit these settings: {obstacle}.")
-    if layers := networks.fresh_label_layers(snapshot, configs):
-        log.warning(
-            f"{location} has {snapshot.networks['G'].config.c_dim} classes and this run has {info.label_dim}, "
-            f"so only these label layers start afresh: {', '.join(layers)}."
-        )

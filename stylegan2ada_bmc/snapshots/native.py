@@ -8,7 +8,7 @@ import safetensors
 import safetensors.torch
 
 from ..errors import InputError
-from ..models import NETWORK_KINDS, MappingConfig, stored_fields
+from ..models import NETWORK_KINDS, MappingConfig, kind_of, stored_fields
 from ..storage.files import atomic_path
 from .privacy import shareable
 from .snapshot import Snapshot, StoredNetwork
@@ -18,11 +18,10 @@ _METADATA_KEY = "stylegan2ada-bmc/snapshot"
 
 
 def write_snapshot(snapshot: Snapshot, path: Path) -> None:
-    kinds = {config_class: kind for kind, (config_class, _) in NETWORK_KINDS.items()}
     header = {
         "version": VERSION,
         "networks": {
-            role: {"kind": kinds[type(network.config)], "config": stored_fields(network.config)}
+            role: {"kind": kind_of(network.config), "config": stored_fields(network.config)}
             for role, network in snapshot.networks.items()
         },
         "augment_p": snapshot.augment_p,

@@ -12,6 +12,7 @@ from .base import Callback, Training, means_of
 
 log = logging.getLogger(__name__)
 
+_TICKS_TO_WARM_UP = 2
 _BAR = "{percentage:3.0f}%|{bar}| {n:.1f}/{total:.1f} kimg, {remaining} left"
 
 
@@ -33,8 +34,16 @@ def tick_line(means: dict[str, float]) -> str:
 
 
 class Log(Callback):
+    def on_start(self, training: Training) -> None:
+        self._first_tick = training.tick
+
     def on_tick(self, training: Training, statistics: Summary) -> None:
-        log.info(tick_line(means_of(statistics)))
+        means = means_of(statistics)
+        log.info(tick_line(means))
+        left = (training.total_images - training.images_seen) / 1000
+        if training.tick == self._first_tick + _TICKS_TO_WARM_UP and left:
+            duration = format_duration(left * means["Timing/sec_per_kimg"])
+            log.info(f"At this pace the other {left:g} kimg take {duration}, besides snapshots and their scores.")
         with (training.directory / "stats.jsonl").open("a") as file:
             file.write(json.dumps({**statistics, "timestamp": time.time()}) + "\n")
 

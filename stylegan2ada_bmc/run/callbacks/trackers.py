@@ -24,7 +24,7 @@ class Tracker(Callback):
 
     def __init__(self) -> None:
         self.run_id: str | None = None
-        self._is_failing = False
+        self._has_warned = False
 
     def open(self, training: Training, settings: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -63,11 +63,9 @@ class Tracker(Callback):
         try:
             work()
         except Exception as error:
-            if not self._is_failing:
+            if not self._has_warned:
                 log.warning(f"Training goes on, though {type(self).__name__} has missed a report: {error}")
-            self._is_failing = True
-        else:
-            self._is_failing = False
+            self._has_warned = True
 
     def state_dict(self) -> dict[str, Any]:
         return {"run_id": self.run_id}
