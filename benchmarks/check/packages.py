@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # For downloads, labelled and LSUN data, video, metrics, export, plug-ins, trackers and the usual place of the cache.
 UNUSED = (
     "cloudpickle",
+    "huggingface-hub",
     "ijson",
     "imageio-ffmpeg",
     "lmdb",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from ..config.shape import MAX_GRID_SIDE, Size
+from ..errors import Complaint
 from ..ops.activation import ACTIVATIONS
 
 ARCHITECTURES = ("orig", "skip", "resnet")
@@ -14,7 +15,7 @@ MAX_MAPPING_LAYERS = 256
 
 def require(condition: bool, complaint: str) -> None:
     if not condition:
-        raise ValueError(complaint)
+        raise Complaint(complaint)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,18 +14,18 @@ from .generator import NoiseSource
 from .plain import Conv, LabelNorm, PlainConfig, PlainGenerator, spectral
 from .projected import configure_discriminator
 
-_WIDTHS = {4: 2048, 8: 1024, 16: 512, 32: 256, 64: 256, 128: 128, 256: 64, 512: 32}
+_EIGHTHS = {4: 128, 8: 64, 16: 32, 32: 16, 64: 16, 128: 8, 256: 4, 512: 2}  # of the base width, by resolution
 _GATED, _GATE_DISTANCE = (64, 128, 256, 512), 16
-_LABEL_WIDTH = 256
 
 
 @dataclass(frozen=True, kw_only=True)
 class FastganConfig(PlainConfig):
     z_dim: int = 256
     lite: bool = False
+    base_width: int = 128  # the channels at 128 pixels, which projected-gan calls ngf
 
     def width(self, resolution: int) -> int:
-        return min(_WIDTHS.get(resolution, 16), self.channel_max)
+        return min(_EIGHTHS.get(resolution, 1) * self.base_width // 8, self.channel_max)
 
 
 class _Round(nn.Module):
@@ -36,7 +36,7 @@ class _Round(nn.Module):
         doubled, self.noisy = 2 * config.width(resolution), not config.lite
         self.conv = spectral(Conv(inputs, doubled, 3, padding=1, bias=False))
         self.norm = LabelNorm(
-            doubled, (lambda width: spectral(nn.Linear(_LABEL_WIDTH, width))) if config.c_dim else None
+            doubled, (lambda width: spectral(nn.Linear(config.z_dim, width))) if config.c_dim else None
         )
         if self.noisy:
             self.noise_strength = nn.Parameter(torch.zeros(()))
@@ -57,7 +57,7 @@ def _gate(inputs: int, outputs: int) -> nn.Module:
 class FastganGenerator(PlainGenerator):
     def __init__(self, config: FastganConfig, arithmetic: Arithmetic = Arithmetic()) -> None:
         super().__init__(config, arithmetic)
-        self.embed = nn.Linear(config.c_dim, _LABEL_WIDTH, bias=False) if config.c_dim else None
+        self.embed = nn.Linear(config.c_dim, config.z_dim, bias=False) if config.c_dim else None
         if self.embed is not None:
             nn.init.normal_(self.embed.weight)
         start = spectral(nn.ConvTranspose2d(config.z_dim, 2 * config.width(4), 4, bias=False))

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 BEST = "best"
 _SNAPSHOT_NAME = re.compile(r"network-snapshot-\d+(x\d+)?\.safetensors")
+_NVIDIAS_NAME = re.compile(r"network-snapshot-\d+\.pkl")
 
 
 def run_snapshots(run_dir: Path) -> list[Path]:
@@ -21,13 +22,13 @@ def run_snapshots(run_dir: Path) -> list[Path]:
     return sorted(path for path in run_dir.glob("network-snapshot-*") if _SNAPSHOT_NAME.fullmatch(path.name))
 
 
-def best_snapshots(run_dir: Path) -> list[Path]:
+def best_snapshots(run_dir: Path, among: list[Path] | None = None) -> list[Path]:
     """The best by each way in which the run has measured its first metric. The latest way comes last.
 
     Another device or release can change the sample count or the definition, and such scores cannot be ranked together.
     """
     records = read_metric_records(run_dir)
-    present = {path.name for path in run_snapshots(run_dir)}
+    present = {path.name for path in among or run_snapshots(run_dir)}
     scores: dict[object, dict[str, float]] = defaultdict(dict)
     for record in records:
         score = headline(record["results"])[1]
@@ -62,8 +63,21 @@ def _stands_for_a_snapshot(best: Path) -> bool:
     return any(filecmp.cmp(best, path, shallow=False) for path in run_snapshots(best.parent))
 
 
+def snapshots_of_any_run(run_dir: Path) -> list[Path]:
+    """As `run_snapshots`, also for a run of NVIDIA's tools."""
+    pickles = sorted(path for path in run_dir.glob("network-snapshot-*") if _NVIDIAS_NAME.fullmatch(path.name))
+    return run_snapshots(run_dir) or pickles
+
+
+def best_of_any_run(run_dir: Path) -> Path | None:
+    bests = best_snapshots(run_dir, snapshots_of_any_run(run_dir))
+    return bests[-1] if bests else None
+
+
 def snapshot_file(path: Path) -> Path:
-    """The best snapshot if the path is `RUN/best`, and otherwise the path itself."""
+    """The best snapshot for `RUN/best`, the best or else the newest for `RUN`, and otherwise the path itself."""
+    if path.is_dir() and (snapshots := snapshots_of_any_run(path)):
+        return best_of_any_run(path) or snapshots[-1]
     if path.name == BEST and _stands_for_a_snapshot(path) and (bests := best_snapshots(path.parent)):
         return bests[-1]
     return path

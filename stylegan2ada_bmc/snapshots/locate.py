@@ -1,70 +1,111 @@
-"""Opens the snapshot that a path, a URL or one of upstream's names stands for."""
+"""Opens the snapshot that a file, a run directory, a URL, a place on the Hub or a short name stands for."""
 
+import difflib
 import logging
 import os
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
 from ..errors import InputError
-from ..models.own import lacks_its_class
-from ..storage import safe_pickle
-from ..storage.downloads import Download, admit, is_url
-from ..storage.weights import starts_as_safetensors
-from .best import BEST, snapshot_file
-from .native import read_snapshot
-from .pickles import read_pickle
-from .snapshot import Snapshot, summarise
+from ..storage.downloads import Download, admit, is_on_hub, is_url
+from ..storage.hub import HubFile
+from ..storage.records import OPTIONS_FILE
+from .best import BEST, best_of_any_run, snapshot_file, snapshots_of_any_run
+from .published import NAMED_NETWORKS, published_network
+from .reading import read_any_snapshot, read_with_format
+from .snapshot import Snapshot
+
+__all__ = ["NAMED_NETWORKS", "find_file", "load_snapshot", "open_network", "pending_download", "read_any_snapshot"]
 
 log = logging.getLogger(__name__)
 
-_SITE = "https://nvlabs-fi-cdn.nvidia.com/stylegan2-ada-pytorch/pretrained/transfer-learning-source-nets/"
-NAMED_NETWORKS = {
-    name: Download(f"{_SITE}{file}.pkl", f"networks/{file}.pkl")
-    for name, file in {
-        "ffhq256": "ffhq-res256-mirror-paper256-noaug",
-        "ffhq512": "ffhq-res512-mirror-stylegan2-noaug",
-        "ffhq1024": "ffhq-res1024-mirror-stylegan2-noaug",
-        "celebahq256": "celebahq-res256-mirror-paper256-kimg100000-ada-target0.5",
-        "lsundog256": "lsundog-res256-paper256-kimg100000-noaug",
-    }.items()
-}
+
+class OpenedNetwork(NamedTuple):
+    snapshot: Snapshot
+    format_name: str
+    file: Path  # the one that was read: a run may have a newer one by now
 
 
-def _download_for(location: str) -> Download | None:
-    return Download.of_url(location) if is_url(location) else NAMED_NETWORKS.get(location)
+def _is_run(path: Path) -> bool:
+    return (path / OPTIONS_FILE).is_file() or bool(snapshots_of_any_run(path))
+
+
+def _download_for(location: str | Path) -> Download | None:
+    """A Path is always local. A short name gives way to a file or a run, but not to a folder of pictures."""
+    if not isinstance(location, str):
+        return None
+    location = admit(location)
+    if is_url(location):
+        return Download.of_url(location)
+    if is_on_hub(location):
+        return HubFile.of_url(location)
+    download = published_network(location)
+    if download and (Path(location).is_file() or _is_run(Path(location))):
+        return None
+    return download
+
+
+def _local_path(location: str | Path) -> Path:
+    if isinstance(location, str):
+        location = admit(location)
+    return Path(os.path.expanduser(location))  # noqa: PTH111 (Path's own raises at a name such as ~old)
 
 
 def pending_download(location: str) -> Download | None:
-    download = _download_for(admit(location))
+    download = _download_for(location)
     return download if download and not download.is_cached() else None
 
 
 def find_file(location: str | Path) -> Path:
     """Where the file is, or will be once it has been downloaded."""
-    if isinstance(location, str) and (download := _download_for(admit(location))):
-        return download.path
-    return snapshot_file(Path(os.path.expanduser(location)))  # noqa: PTH111 (Path's own raises at a name such as ~old)
+    download = _download_for(location)
+    return download.path if download else snapshot_file(_local_path(location))
 
 
 def load_snapshot(location: str | Path) -> Snapshot:
-    if isinstance(location, str):
-        location = admit(location)
-        if download := _download_for(location):
-            return _load_download(download, location)
-    path = find_file(location)
+    return open_network(location).snapshot
+
+
+def open_network(location: str | Path) -> OpenedNetwork:
+    """As load_snapshot, and also says what was read."""
+    shown = admit(location) if isinstance(location, str) else str(location)
+    if download := _download_for(location):
+        return _open_download(download, shown)
+    asked = _local_path(location)
+    path = snapshot_file(asked)
     if not path.is_file():
-        hint = ": no snapshot there has a score from its run, so name one" if path.name == BEST else ""
-        raise InputError(f"There is no snapshot file at {location}{hint}.")
+        raise InputError(f"There is no snapshot file at {shown}{_hint(path)}.")
+    if asked.is_dir():
+        log.info(f"Using {path.name}, the run's {'best' if path == best_of_any_run(asked) else 'newest'} snapshot.")
+    return _open_file(path, str(path))
+
+
+def _hint(path: Path) -> str:
+    if path.name == BEST:
+        return ": no snapshot there has a score from its run, so name one"
+    if not path.is_dir():
+        alike = difflib.get_close_matches(str(path).lower().removesuffix(".pkl"), NAMED_NETWORKS, 1, 0.8)
+        return f", and it is no short name, though {alike[0]} is" if alike else ""
+    if _is_run(path):
+        return ": that run has written no snapshot"
+    if runs := sorted(folder for folder in path.iterdir() if snapshots_of_any_run(folder)):
+        return f": it is a folder of runs, so name one, such as {runs[-1]}"
+    return ": it is a folder, but not a run's"
+
+
+def _open_file(path: Path, shown: str) -> OpenedNetwork:
     with path.open("rb") as file:
-        return read_any_snapshot(file, str(path))
+        return OpenedNetwork(*read_with_format(file, shown), path)
 
 
-def _load_download(download: Download, location: str) -> Snapshot:
-    def read() -> Snapshot:
+def _open_download(download: Download, location: str) -> OpenedNetwork:
+    if isinstance(download, HubFile):  # its client knows whether the copy is the right file
+        return _open_file(download.fetch(), download.url)
+
+    def read() -> OpenedNetwork:
         path = download.fetch()
         try:
-            with path.open("rb") as file:
-                return read_any_snapshot(file, location)
+            return _open_file(path, location)
         except InputError:
             path.unlink(missing_ok=True)  # it must not stand in for the right file for ever
             raise
@@ -75,32 +116,3 @@ def _load_download(download: Download, location: str) -> Snapshot:
         except InputError as error:
             log.warning(f"The copy in the cache is dropped. {error}")
     return read()
-
-
-def read_any_snapshot(file: IO[bytes], location: str) -> Snapshot:
-    """Nothing in the file is run, and each network is known to fit its settings before any is built."""
-    start = file.tell()
-    head = file.read(9)
-    file.seek(start)
-    try:
-        if starts_as_safetensors(head):
-            snapshot = read_snapshot(file.read(), location)
-        elif head.startswith(b"PK"):
-            raise ValueError("it is a zip archive, as torch.save writes, and not a pickle or a safetensors file")
-        elif head[:1] in (b"\x80", b"(", b"c"):
-            snapshot = read_pickle(file)
-        else:
-            raise ValueError("it is neither a pickle nor a safetensors file")
-        if "G_ema" not in snapshot.networks or not hasattr(snapshot.networks["G_ema"].config, "z_dim"):
-            raise ValueError("it has no G_ema")
-        for role, network in snapshot.networks.items():
-            if not lacks_its_class(network.config) and (misfits := network.misfits(network.config)):
-                raise ValueError(f"in {role}, {summarise(misfits)}")
-            if spoilt := network.not_finite():
-                raise ValueError(f"its weights are not finite: {role}'s {spoilt[0]} has NaN or infinite values")
-    except safe_pickle.ForbiddenName as name:
-        raise InputError(f"{location} is refused: it calls for {name}, which is not on the allow-list.") from name
-    except safe_pickle.DAMAGE as error:
-        reason = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"{location} is not a usable snapshot ({reason}).") from error
-    return snapshot

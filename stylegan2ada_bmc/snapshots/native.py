@@ -7,7 +7,7 @@ from typing import Any
 import safetensors
 import safetensors.torch
 
-from ..errors import InputError
+from ..errors import Complaint, InputError
 from ..models import NETWORK_KINDS, MappingConfig, kind_of, stored_fields
 from ..storage.files import atomic_path
 from .privacy import shareable
@@ -45,7 +45,7 @@ def read_snapshot(content: bytes, location: str) -> Snapshot:
         raise ValueError(str(error)) from error
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})
     if _METADATA_KEY not in metadata:
-        raise ValueError("it has none of this project's settings")
+        raise Complaint("it has none of this project's settings")
     header = json.loads(metadata[_METADATA_KEY])
     if header["version"] > VERSION:
         raise InputError(f"{location} has snapshot format {header['version']}, which needs a newer release.")

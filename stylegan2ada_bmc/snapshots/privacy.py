@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..data.catalogue import NAMED
-from ..storage.downloads import is_url, without_secrets
+from ..storage.downloads import is_on_hub, is_url, without_secrets
 
 
 def shareable(options: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def _shareable(key: str, value: Any) -> Any:
         return [_shareable(key, item) for item in value]
     if not isinstance(value, str):
         return value
-    if is_url(value):
+    if is_url(value) or is_on_hub(value):
         return without_secrets(value)
     return "" if _is_path(key, value) else value
 

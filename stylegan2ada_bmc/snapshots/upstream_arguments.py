@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import InputError
+from ..errors import Complaint, InputError
 from ..models import DiscriminatorConfig, GeneratorConfig, MappingConfig
+from .foreign import checked_config
 
 CLASS_MODULES = {"stylegan2-ada-pytorch": "training.networks", "stylegan3": "training.networks_stylegan2"}
 _CLASSES = {
@@ -15,6 +16,8 @@ _CLASSES = {
 _GROUPS = ("synthesis_kwargs", "block_kwargs", "epilogue_kwargs")
 # These choose how upstream computes, not what.
 _WITHOUT_EFFECT = ("fp16_channels_last", "fused_modconv_default")
+# stylegan3-fun's, which choose what training changes.
+_FREEZING = ("freeze_layers", "freeze_embed")
 
 
 def config_for(
@@ -27,16 +30,15 @@ def config_for(
     fields = {**(defaults or {}), **dict(zip(leading[: len(positional)], positional, strict=True)), **arguments}
     groups = [fields.pop(name, {}) for name in _GROUPS]
     if len({group.get("activation", "lrelu") for group in groups[1:]}) > 1:
-        raise ValueError("its discriminator mixes two activations")
+        raise Complaint("its discriminator mixes two activations")
     for group in groups:
         fields |= group
-    mapping = dict(fields.pop("mapping_kwargs", {}))
+    mapping = {name: value for name, value in fields.pop("mapping_kwargs", {}).items() if name not in _FREEZING}
     if "w_avg_beta" in mapping:
         fields["w_avg_beta"] = mapping.pop("w_avg_beta")
-    if "resample_filter" in fields:
-        fields["resample_filter"] = tuple(fields["resample_filter"])
+    fields.pop("square", None)  # StyleGAN-Human's; the tensors show the start grid
     known = {name: value for name, value in fields.items() if name not in _WITHOUT_EFFECT}
-    return config_class(**known, mapping=MappingConfig(**mapping))
+    return checked_config(config_class, known | {"mapping": checked_config(MappingConfig, mapping)})
 
 
 def arguments_for(config: GeneratorConfig | DiscriminatorConfig, tool: str) -> dict[str, Any]:

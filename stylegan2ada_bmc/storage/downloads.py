@@ -29,6 +29,10 @@ def is_url(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
+def is_on_hub(location: str) -> bool:
+    return location.lower().startswith("hf://")
+
+
 def admit(location: str) -> str:
     """Return the text that stands for a location wherever it is stored, shown or compared.
 
@@ -65,7 +69,9 @@ def _variable_for(admitted: str) -> str:
 
 def without_secrets(location: str) -> str:
     """A URL without its password and query, which is where tokens are. A path stays as it is."""
-    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", location) if is_url(location) else location
+    if is_url(location) or is_on_hub(location):
+        return re.sub(r"(?<=://)[^/]*@|[?#].*", "", location)
+    return location
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ thing. NumPy's own unpickling is avoided too, because a crafted dtype can make i
 """
 
 import pickle
+import struct
+import zipfile
+import zlib
 from collections.abc import Callable, Mapping
 from typing import IO, Any
 
@@ -13,12 +16,32 @@ import numpy as np
 # What reading a damaged file, or using what came out of it, can raise.
 DAMAGE = (
     *(pickle.UnpicklingError, OSError, EOFError, ValueError, TypeError, LookupError, AttributeError),
-    *(ArithmeticError, RuntimeError, MemoryError),
+    *(ArithmeticError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error, struct.error),
 )
 
 
 class ForbiddenName(pickle.UnpicklingError):
     """The message is the name."""
+
+
+class Placeholder:
+    """Stands for a name that a pickle may mention, and for whatever it makes with that. It only keeps the state."""
+
+    name = ""  # the module and the class, as the pickle has them
+    state: Any = None
+
+    def __init__(self, *_: object, **__: object) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __call__(self, *_: object, **__: object) -> "Placeholder":
+        return self
+
+    @property
+    def class_name(self) -> str:
+        return self.name.rpartition(".")[2]
 
 
 class _Dtype:
@@ -70,16 +93,32 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }
 
 
-def load(file: IO[bytes], allowed: Mapping[str, Callable[..., Any]] | None = None) -> Any:
-    """Plain data, NumPy's numbers, and the names in `allowed`. Any other name raises ForbiddenName."""
+def load(
+    file: IO[bytes],
+    allowed: Mapping[str, Callable[..., Any]] | None = None,
+    tolerated: tuple[str, ...] = (),
+    outside: Callable[[Any], Any] | None = None,
+) -> Any:
+    """Plain data, NumPy's numbers, and the names in `allowed`. Any other name raises ForbiddenName.
+
+    A name that starts with one of `tolerated` gives a Placeholder. `outside` finds what is stored beside the pickle.
+    """
     names = {**_NUMPY, **(allowed or {})}
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            if f"{module}.{name}" not in names:
-                raise ForbiddenName(f"{module}.{name}")
+            whole = f"{module}.{name}"
+            if whole not in names:
+                if not whole.startswith(tolerated):
+                    raise ForbiddenName(whole)
+                return type("Placeholder", (Placeholder,), {"name": whole})
             # A throwaway twin, since a pickle can also set attributes on whatever it is handed.
-            found = names[f"{module}.{name}"]
+            found = names[whole]
             return type(name, (found,), {}) if isinstance(found, type) else lambda *args, **named: found(*args, **named)
+
+        def persistent_load(self, reference: Any) -> Any:
+            if outside is None:
+                raise pickle.UnpicklingError("it refers to data outside itself")
+            return outside(reference)
 
     return Unpickler(file, encoding="latin-1").load()
