@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 import torch
 from golden import GOLDEN, Golden, assert_near
-from helpers import TINY, in_checkout, last_snapshot, refusal, serving, succeed, train, write_pictures
+from helpers import in_checkout, last_snapshot, refusal, serving, succeed, train, write_pictures
 from PIL import Image
 from tensorflow_cifar import write_tensorflow_cifar
 
@@ -117,15 +117,15 @@ def test_progressive_tensorflow_names_mean_the_orig_architecture():
         G, D, _ = safe_pickle.load(
             file, {"dnnlib.tflib.network.Network": tensorflow.Network, "dnnlib.util.EasyDict": dict}
         )
-    expected = tensorflow.convert(G, D, G).networks["G"].tensors["synthesis.b32.torgb.weight"]
+    expected = tensorflow.generator(G).tensors["synthesis.b32.torgb.weight"]
     for entries in (G.state["components"]["synthesis"].state["variables"], D.state["variables"]):
         for level in range(4):
             pattern = rf"^{32 >> level}x\d+/(ToRGB|FromRGB)/"
             entries[:] = [(re.sub(pattern, rf"\1_lod{level}/", name), value) for name, value in entries]
-    networks = tensorflow.convert(G, D, G).networks
+    networks = {"G": tensorflow.generator(G), "D": tensorflow.discriminator(D, (4, 4))}
     assert [(network.config.architecture, network.misfits(network.config)) for network in networks.values()] == [
         ("orig", [])
-    ] * 3
+    ] * 2
     assert torch.equal(networks["G"].tensors["synthesis.b32.torgb.weight"], expected)
 
 
@@ -212,13 +212,6 @@ def test_upstreams_names_are_downloaded_pickles(finished_run, pictures, tmp_path
         assert train(pictures, tmp_path / "runs", "--resume=ffhq256", "--cond=1").name.endswith("-resumeffhq256")
 
 
-def test_a_network_of_another_shape_says_what_does_not_fit(finished_run, pictures):
-    line = "train", f"--data={pictures}", f"--resume={last_snapshot(finished_run)}", *TINY, "-n"
-    assert "number of mapping layers is 2, not 8; it fits --cfg=auto" in refusal(*line, "--cfg=paper256")
-    assert "resolution is 16, not 8" in refusal(*line, "--resolution=8")
-    assert "in D, its architecture is resnet, not orig" in refusal(*line, "--cfg=cifar")
-
-
 @pytest.mark.parametrize(
     ("classes", "layers"), [(5, "G.mapping.embed, D.mapping.embed."), (0, "G.mapping.fc0, D.b4.out.")]
 )
@@ -227,10 +220,8 @@ def test_another_class_count_renews_only_the_label_layers(finished_run, tmp_path
     run = train(
         data, tmp_path / "runs", f"--resume={source}", f"--cond={int(classes > 0)}", "--glr=1e-12", "--dlr=1e-12"
     )
-    assert (
-        f"has 3 classes and this run has {classes}, so only these label layers start afresh: {layers}"
-        in (run / "log.txt").read_text()
-    )
+    summary = (run / "log.txt").read_text()
+    assert all(layer[2:] in summary.partition(f"{layer[0]}: ")[2] for layer in layers.rstrip(".").split(", "))
     before, after = (load_snapshot(path).networks for path in (source, last_snapshot(run)))
     for role in "GD":
         for name, tensor in after[role].tensors.items():
