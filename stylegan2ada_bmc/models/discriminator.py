@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from .. import ops
 from ..config.divisors import largest_divisor
 from .config import Arithmetic, DiscriminatorConfig
+from .constructor_arguments import Reconstructible
 from .layers import HALF_POWER, Conv, Dense, Resampler, Shortcut, freeze
 from .mapping import Mapping
 
@@ -60,13 +61,14 @@ class Epilogue(nn.Module):
         return self.out(self.fc(self.conv(x).flatten(1)))
 
 
-class Discriminator(nn.Module):
+class Discriminator(Reconstructible):
     def __init__(self, config: DiscriminatorConfig, arithmetic: Arithmetic = Arithmetic()) -> None:
         super().__init__()
         self.config, self.arithmetic = config, arithmetic
         self.c_dim = config.c_dim
         self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
-        for resolution in config.resolutions[:0:-1]:
+        self.block_resolutions = config.resolutions[:0:-1]
+        for resolution in self.block_resolutions:
             self.add_module(f"b{resolution}", DiscriminatorBlock(config, resolution))
         from_the_top = [layer for block in self.children() for layer in block.children()]
         for layer in from_the_top[: config.freeze_layers]:
@@ -81,6 +83,7 @@ class Discriminator(nn.Module):
         """Scaling this layer's parameters scales the logits."""
         return self.b4.out
 
+    @ops.traceable
     def forward(
         self, img: Tensor, c: Tensor | None = None, force_fp32: bool = False, update_emas: object = None
     ) -> Tensor:

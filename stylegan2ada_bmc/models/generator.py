@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .. import ops
 from .config import Arithmetic, GeneratorConfig
+from .constructor_arguments import Reconstructible
 from .layers import HALF_POWER, Dense, Resampler, Shortcut, activate
 from .mapping import StyleMapping
 
@@ -22,7 +23,9 @@ def noise_source(mode: str, ws: Tensor, rng: torch.Generator | None) -> NoiseSou
     if mode not in NOISE_MODES:
         raise ValueError(f"noise_mode must be one of {', '.join(NOISE_MODES)}")
     if mode == "random":
-        return lambda stored: torch.randn(ws.shape[0], 1, *stored.shape, generator=rng, device=ws.device)
+        # Given a `generator`, even None, torch.export cannot leave the batch size open.
+        stream: dict[str, Any] = {} if rng is None else {"generator": rng}
+        return lambda stored: torch.randn(ws.shape[0], 1, *stored.shape, device=ws.device, **stream)
     return lambda stored: stored if mode == "const" else None
 
 
@@ -33,6 +36,7 @@ class StyledConv(Resampler):
         super().__init__(config)
         self.config, self.up = config, up
         inputs, outputs = config.width(resolution // up), config.width(resolution)
+        self.resolution, self.in_channels, self.out_channels = resolution, inputs, outputs
         self.affine = Dense(config.w_dim, inputs, initial_bias=1.0)
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         if config.use_noise:
@@ -66,6 +70,8 @@ class SynthesisBlock(Resampler):
         self.resolution = resolution
         self.residual = config.architecture == "resnet" and resolution > 4
         self.paints = config.architecture == "skip" or resolution == config.img_resolution
+        self.num_conv = 1 if resolution == 4 else 2
+        self.num_torgb = int(self.paints)
         if resolution == 4:
             self.const = nn.Parameter(torch.randn(config.width(4), *config.size_at(4)[::-1]))
         else:
@@ -99,9 +105,12 @@ class Synthesis(nn.Module):
         self.config, self.arithmetic, self.num_ws = config, arithmetic, config.num_ws
         self.w_dim, self.block_resolutions = config.w_dim, config.resolutions
         self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
+        self.img_resolution_log2 = config.img_resolution.bit_length() - 1
+        self.num_fp16_res = config.num_fp16_res
         for resolution in config.resolutions:
             self.add_module(f"b{resolution}", SynthesisBlock(config, resolution))
 
+    @ops.traceable
     def forward(
         self,
         ws: Tensor,
@@ -123,7 +132,7 @@ class Synthesis(nn.Module):
         return image
 
 
-class Generator(nn.Module):
+class Generator(Reconstructible):
     def __init__(self, config: GeneratorConfig, arithmetic: Arithmetic = Arithmetic()) -> None:
         super().__init__()
         self.config = config
@@ -135,6 +144,7 @@ class Generator(nn.Module):
         self.synthesis = Synthesis(config, arithmetic)
         self.mapping = StyleMapping(config)
 
+    @ops.traceable
     def forward(
         self,
         z: Tensor,

@@ -5,6 +5,7 @@ import itertools
 import torch
 from torch import Tensor, nn
 
+from .. import ops
 from .config import GeneratorConfig, MappingConfig
 from .layers import Dense
 
@@ -54,6 +55,7 @@ class StyleMapping(Mapping):
         self.num_ws, self.w_avg_beta = config.num_ws, config.w_avg_beta
         self.register_buffer("w_avg", torch.zeros(config.w_dim))
 
+    @ops.traceable
     def forward(
         self,
         z: Tensor,

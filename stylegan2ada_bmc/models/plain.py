@@ -103,12 +103,14 @@ class PlainGenerator(nn.Module):
         labels = [checked(c, self.c_dim, "labels")] if self.c_dim else []
         return torch.cat([truncation_psi * checked(z, self.z_dim, "latents"), *labels], 1)[:, None]
 
+    @ops.traceable
     def synthesis(
         self, ws: Tensor, noise_mode: str = "random", force_fp32: bool = False, rng: torch.Generator | None = None
     ) -> Tensor:
         z, c = ws[:, 0].split([self.z_dim, self.c_dim], 1)
         return self.paint(z, c, noise_source(noise_mode, ws, rng)).contiguous()
 
+    @ops.traceable
     def forward(
         self,
         z: Tensor,
@@ -122,6 +124,9 @@ class PlainGenerator(nn.Module):
 
 class PlainDiscriminator(nn.Module):
     output_layer: nn.Module  # scaling its parameters scales the logits
+
+    def __init_subclass__(cls) -> None:
+        cls.forward = ops.traceable(cls.forward)  # type: ignore[method-assign]
 
     def __init__(self, config: Any, arithmetic: Arithmetic) -> None:
         super().__init__()

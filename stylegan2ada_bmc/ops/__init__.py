@@ -3,6 +3,7 @@
 from .backend import bias_act, describe_backend, set_backend, upfirdn2d
 from .conv import conv2d
 from .styled import enlarge, modulated_conv, reduce, resampling_conv
+from .tracing import traceable
 from .warp import read_bilinear
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "reduce",
     "resampling_conv",
     "set_backend",
+    "traceable",
     "upfirdn2d",
 ]

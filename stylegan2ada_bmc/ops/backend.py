@@ -11,6 +11,7 @@ from . import activation, resample
 from .build import KernelError, Toolchain, build, cpu_toolchain, cuda_toolchains
 from .library import DTYPE_CODES, Library
 from .selfcheck import check_kernels
+from .tracing import is_traced
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,7 @@ def bias_act(
 ) -> Tensor:
     """clip(gain·act(x + b), ±clamp), with `b` along `dim`. `alpha` is lrelu's slope."""
     spec = activation.make_spec(x, b, dim, act, alpha, gain, clamp)
-    if spec.has_kernel and (library := _library_taking(x, x.numel())):
+    if spec.has_kernel and not is_traced(x, b) and (library := _library_taking(x, x.numel())):
         return activation.native(library, x, b, spec)
     return activation.reference(x, b, spec)
 
@@ -127,7 +128,13 @@ def upfirdn2d(
     if x.ndim != 4 or taps.ndim not in (1, 2):
         raise ValueError("upfirdn2d takes NCHW images and a filter of one or two dimensions")
     factors = stretch(up, 2), stretch(down, 2), stretch(padding, 4)
-    for step in resample.plan(x.shape[2:], taps.shape, *factors, flip_filter, gain):
+    if is_traced(x):
+        # A tracer's sizes are symbols, which must stay out of the plans' cache.
+        size, filter_shape = (tuple(int(side) for side in shape) for shape in (x.shape[2:], taps.shape))
+        for step in resample.plan(size, filter_shape, *factors, flip_filter, gain):
+            x = resample.reference(x, taps, step)
+        return x
+    for step in resample.cached_plan(x.shape[2:], taps.shape, *factors, flip_filter, gain):
         produced = x.shape[0] * x.shape[1] * step.rows.size_out * step.columns.size_out
         library = _library_taking(x, max(x.numel(), produced))
         x = resample.native(library, x, taps, step) if library else resample.reference(x, taps, step)

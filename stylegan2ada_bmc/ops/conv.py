@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .library import layout_of
+from .tracing import is_traced
 
 _X, _W, _Y = range(3)
 
@@ -39,6 +40,9 @@ def conv2d(
 ) -> Tensor:
     """As torch's conv2d, or conv_transpose2d, without a bias. The weight takes the type and layout of `x`."""
     weight = weight.to(x.dtype, memory_format=layout_of(x))
+    if is_traced(x, weight):
+        convolve = torch.conv_transpose2d if transposed else torch.conv2d
+        return convolve(x, weight, stride=stride, padding=padding, groups=groups)
     return _partial(_Form(stride, padding, groups, transposed), _Y, [x, weight, x])
 
 

@@ -49,7 +49,6 @@ def _axis(size: int, up: int, down: int, before: int, after: int, taps: int) -> 
     return Axis(size, (size * up + before + after - taps) // down + 1, up, down, before, taps)
 
 
-@functools.lru_cache(maxsize=1024)
 def plan(
     size: tuple[int, ...],
     filter_shape: tuple[int, ...],
@@ -72,6 +71,9 @@ def plan(
         return first, Pass(Axis(rows.size_out, rows.size_out), columns, correlate, gain)
     first = Pass(Axis(height, height), columns, correlate, 1.0)
     return first, Pass(rows, Axis(columns.size_out, columns.size_out), correlate, gain)
+
+
+cached_plan = functools.lru_cache(maxsize=1024)(plan)
 
 
 def reference(x: Tensor, taps: Tensor, step: Pass) -> Tensor:

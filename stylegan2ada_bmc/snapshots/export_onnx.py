@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .. import ops
 from ..errors import InputError
 from ..models import Arithmetic
 from ..storage.files import atomic_path
@@ -42,7 +41,6 @@ def write_onnx(stored: StoredNetwork, path: Path, class_names: Sequence[str] = (
     import onnxruntime
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
-    ops.set_backend("reference")
     graph = _Graph(stored.build(Arithmetic(channels_last=False))).eval()
     example, batch = _inputs(graph.G, 2, 0.5), torch.export.Dim("batch", max=2**16)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
