@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,14 +40,17 @@ def train(
     with as_in_a_new_process():
         if (count := torchrun_count()) is not None:
             return _train_under_torchrun(settings, plugins, callbacks, dry_run, count)
-        plan = plan_run(settings, plugins, dry_run)
-        travelling = _for_other_processes(plan, callbacks)
-        run_dir = _place(plan, dry_run)
-        if dry_run:
-            return Run(run_dir)
-        if travelling is None:
-            return _work(Processes(plan.device), plan, run_dir, callbacks)
-        return run_in_processes(_unpack_and_work, (*travelling, run_dir), plan.device, plan.settings.gpus)
+        run_dir, train_there = prepare(plan_run(settings, plugins, dry_run), callbacks, dry_run)
+        return Run(run_dir) if dry_run else train_there()
+
+
+def prepare(plan: Plan, callbacks: Sequence[Callback] = (), dry_run: bool = False) -> tuple[Path, Callable[[], Run]]:
+    """Give the run its directory. Return that, and the call that trains in it."""
+    travelling = _for_other_processes(plan, callbacks)
+    run_dir = _place(plan, dry_run)
+    if travelling is None:
+        return run_dir, lambda: _work(Processes(plan.device), plan, run_dir, callbacks)
+    return run_dir, lambda: run_in_processes(_unpack_and_work, (*travelling, run_dir), plan.device, plan.settings.gpus)
 
 
 def _for_other_processes(plan: Plan, callbacks: Sequence[Callback]) -> tuple[Plan, Any] | None:
