@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .run.callbacks import Verdict as Verdict
     from .run.divergence import Diverged as Diverged
     from .run.result import Run as Run
+    from .snapshots.export_edited import save_network as save_network
 
 # Each is imported at its first use, so that --help does not wait for torch.
 _MODULES = {
@@ -32,6 +33,7 @@ _MODULES = {
     "Training": "run.callbacks",
     "Verdict": "run.callbacks",
     "load_generator": "library",
+    "save_network": "snapshots.export_edited",
     "train": "library",
 }
 __all__ = list(_MODULES)

@@ -5,7 +5,7 @@ A plain `pickle.load` still trusts the rest of the file. `legacy.load_network_pk
 
 from typing import Any, TypeVar
 
-from stylegan2ada_bmc.snapshots.pickles import PersistentModule
+from stylegan2ada_bmc.snapshots.persistent import PersistentModule
 
 T = TypeVar("T")
 
@@ -17,4 +17,11 @@ def persistent_class(orig_class: T) -> T:
 
 def _reconstruct_persistent_obj(meta: dict[str, Any]) -> Any:
     module = PersistentModule(meta)
-    return module.stored().build() if module.class_name in ("Generator", "Discriminator") else module
+    if module.class_name == "NoDiscriminator":
+        return None
+    if module.class_name not in ("Generator", "Discriminator"):
+        return module
+    stored = module.stored()
+    if module.class_name == "Discriminator" and stored.misfits(stored.config):
+        return module  # StyleGAN-Human's does not show its shape, and must not keep a script from the generator
+    return stored.build()

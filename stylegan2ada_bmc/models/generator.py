@@ -106,7 +106,6 @@ class Synthesis(nn.Module):
         self.w_dim, self.block_resolutions = config.w_dim, config.resolutions
         self.img_resolution, self.img_channels = config.img_resolution, config.img_channels
         self.img_resolution_log2 = config.img_resolution.bit_length() - 1
-        self.num_fp16_res = config.num_fp16_res
         for resolution in config.resolutions:
             self.add_module(f"b{resolution}", SynthesisBlock(config, resolution))
 

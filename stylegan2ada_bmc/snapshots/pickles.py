@@ -52,7 +52,7 @@ def read_pickle(file: IO[bytes]) -> tuple[Snapshot, str]:
     pipe, progress = entries.get("augment_pipe"), entries.get("progress")  # the second is projected-gan's
     p = tensors_of(pipe)["p"].item() if pipe else None
     seen = int(tensor_of(progress["cur_nimg"])) if isinstance(progress, dict) and "cur_nimg" in progress else None
-    kept = {key: entries[key] for key in ("training_set_kwargs", *CLASS_OPTIONS) if entries.get(key)}
+    kept = {key: entries[key] for key in ("training_set_kwargs", *CLASS_OPTIONS) if entries.get(key) is not None}
     options = json.loads(json.dumps(kept, default=lambda _: None))
     return Snapshot(networks | {"G_ema": G_ema}, p, seen, options), format_name
 
@@ -106,5 +106,7 @@ def _discriminator(value: Any, generator: StoredNetwork) -> StoredNetwork | None
         return repickled.network(value)
     if not is_module(value):
         raise Complaint("its D is no network")
+    if value.class_name == "NoDiscriminator":  # in our exports of a generator alone
+        return None
     log.info(f"The discriminator is left out: a {value.class_name} cannot be read.")
     return None

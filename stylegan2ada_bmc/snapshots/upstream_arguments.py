@@ -1,11 +1,11 @@
 """Between our network configurations and the constructor arguments of NVIDIA's Generator and Discriminator."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import Complaint, InputError
 from ..models import DiscriminatorConfig, GeneratorConfig, MappingConfig
+from ..models.constructor_arguments import constructor_arguments
 from .foreign import checked_config
 
 CLASS_MODULES = {"stylegan2-ada-pytorch": "training.networks", "stylegan3": "training.networks_stylegan2"}
@@ -42,18 +42,9 @@ def config_for(
 
 
 def arguments_for(config: GeneratorConfig | DiscriminatorConfig, tool: str) -> dict[str, Any]:
-    """Every argument is stated, because the two tools' defaults differ."""
-    fields: dict[str, Any] = dataclasses.asdict(config) | {"resample_filter": list(config.resample_filter)}
-
-    def take(*names: str) -> dict[str, Any]:
-        return {name: fields.pop(name) for name in names}
-
-    if fields.pop("start_grid") != (4, 4):
+    if config.start_grid != (4, 4):
         raise InputError(f"NVIDIA's classes draw only squares whose side is a power of two, and not {config.size}.")
-    mapping = fields.pop("mapping")
-    if isinstance(config, GeneratorConfig):
-        outer = take(*_CLASSES["Generator"][1]) | {"mapping_kwargs": mapping | take("w_avg_beta")}
-        return outer | (fields if tool == "stylegan3" else {"synthesis_kwargs": fields})
-    epilogue = take("mbstd_group_size", "mbstd_num_channels") | {"activation": config.activation}
-    block = take("activation", "resample_filter", "freeze_layers")
-    return fields | {"block_kwargs": block, "mapping_kwargs": mapping, "epilogue_kwargs": epilogue}
+    arguments = constructor_arguments(config)
+    if tool == "stylegan3":
+        arguments |= arguments.pop("synthesis_kwargs", {})
+    return arguments

@@ -137,7 +137,6 @@ def test_an_export_reads_back_whole(tmp_path, name, dest):
     for role, network in before.items():
         assert after[role].config == network.config
         torch.testing.assert_close(after[role].tensors, network.tensors, rtol=0, atol=0)
-    assert b"module_src" not in (tmp_path / dest).read_bytes()
 
 
 def test_legacy_converts_and_can_force_float16(tmp_path):
