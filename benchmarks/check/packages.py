@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 UNUSED = (
     "cloudpickle",
     "huggingface-hub",
+    "gradio",
     "ijson",
     "imageio-ffmpeg",
     "lmdb",
@@ -18,6 +19,7 @@ UNUSED = (
     "nbclient",
     "onnxruntime",
     "platformdirs",
+    "playwright",
     "pooch",
     "tomli-w",
     "torch-fidelity",

@@ -5,6 +5,7 @@ import click
 from .calc_metrics import calc_metrics
 from .command import CONTEXT
 from .dataset_tool import dataset_tool
+from .exploring import blend, directions, explore, nearest
 from .export import export, legacy
 from .lab import lab
 from .sampling import generate, projector, style_mixing
@@ -24,6 +25,10 @@ class _Commands(click.Group):
         generate,
         style_mixing,
         projector,
+        blend,
+        directions,
+        nearest,
+        explore,
         calc_metrics,
         dataset_tool,
         export,

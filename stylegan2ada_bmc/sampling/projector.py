@@ -1,117 +1,148 @@
-"""Finds the w, and the noise, with which a generator comes closest to a picture (Karras et al., 2020)."""
+"""Projects a picture, or a folder of them, and writes what it finds."""
 
+import itertools
 import logging
-import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from tqdm import trange
 
-from ..data import pictures
-from ..data.fit import Fit
+from ..data.picture_files import Folder
+from ..data.pictures import read_fitted
 from ..errors import InputError
 from ..metrics.detectors import load_detector
 from ..metrics.request import weights_file
-from ..ops import pixels
-from ..storage.files import atomic_path
 from ..storage.own_files import check_replaceable
 from ..storage.png import save_png
-from .sampler import Sampler
-from .video import save_video
+from . import video
+from .descent import Descent
+from .sampler import Sampler, progress
+from .w_files import save_arrays
 
 log = logging.getLogger(__name__)
 
-_MEAN_SAMPLES, _MEAN_SEED = 10_000, 123
-_AUTOCORRELATION_WEIGHT = 1e5
+SPACES = ("w", "w+")
+_W_FILE = "projected_w.npz"
 
 
-def learning_rate(progress: float) -> float:
-    return 0.1 * min(1, 20 * progress) * math.sin(math.pi / 2 * min(1, 4 - 4 * progress)) ** 2
-
-
-def autocorrelation(noise: Tensor) -> Tensor:
-    """Σ (lag-1 autocorrelation)² over both axes, at every halving down to 8 pixels. It keeps noise from drawing."""
-    here = (noise * noise.roll(1, 0)).mean() ** 2 + (noise * noise.roll(1, 1)).mean() ** 2
-    return here + autocorrelation(F.avg_pool2d(noise[None], 2)[0]) if len(noise) > 8 else here
-
-
-def _read_target(path: Path, resolution: int, channels: int) -> Tensor:
-    try:
-        with pictures.reading(str(path)), path.open("rb") as file:
-            image = Fit.to(resolution).apply(pictures.as_shown(pictures.open_picture(file)))
-    except pictures.Unreadable as reason:
-        raise InputError(f"--target={path} cannot be read: {reason}.") from reason
-    assert image is not None
-    return torch.tensor(np.atleast_3d(np.asarray(image.convert("RGB" if channels == 3 else "L")))).permute(2, 0, 1)
-
-
-def _descend(sampler: Sampler, target: Tensor, lpips: torch.nn.Module, steps: int, seed: int) -> Sequence[Tensor]:
-    """w after each step. The generator's stored noise is fitted in place."""
-    G, rng = sampler.G, torch.Generator().manual_seed(seed)
-    z = torch.from_numpy(np.random.RandomState(_MEAN_SEED).randn(_MEAN_SAMPLES, G.z_dim)).float().to(sampler.where)
-    typical = G.mapping(z, sampler.label().expand(len(z), -1))[:, :1]
-    w = typical.mean(0, keepdim=True)
-    sigma = (typical - w).square().sum(2).mean().sqrt()
-    noises = [buffer for name, buffer in G.named_buffers() if name.endswith("noise_const")]
-    for noise in noises:
-        noise.copy_(torch.randn(noise.shape, generator=rng))
-    optimizer = torch.optim.Adam([leaf.requires_grad_() for leaf in (w, *noises)])
-    wanted, path = lpips(pixels.to_float(target[None].to(sampler.where))), []
-    for step in trange(steps, unit=" steps", leave=False, disable=None):
-        progress = step / steps
-        jitter = 0.05 * sigma * max(0.0, 1 - progress / 0.75) ** 2 * torch.randn(w.shape, generator=rng).to(w.device)
-        # A pixel's share of the distance is so small that its gradient would underflow in float16.
-        image = G.synthesis((w + jitter).expand(-1, G.num_ws, -1), "const", force_fp32=True)
-        distance = (lpips(image) - wanted).square().sum()
-        optimizer.zero_grad()
-        (distance + _AUTOCORRELATION_WEIGHT * sum(map(autocorrelation, noises))).backward()
-        optimizer.param_groups[0]["lr"] = learning_rate(progress)
-        optimizer.step()
-        with torch.no_grad():
-            for noise in noises:
-                noise -= noise.mean()
-                noise /= noise.square().mean().sqrt()
-        path.append(w.detach().repeat(1, G.num_ws, 1))
-        if step % max(1, steps // 10) == 0 or step == steps - 1:
-            log.info(f"step {step + 1}/{steps}: LPIPS {distance.item():.4f}")
-    return path
+@dataclass(frozen=True)
+class _Target:
+    file: Path
+    outdir: Path
 
 
 def project(
     sampler: Sampler,
-    target: Path,
-    outdir: Path,
-    steps: int,
-    seed: int,
-    video: bool,
-    weights: Mapping[str, str],
+    target: str | Path,
+    outdir: str | Path,
+    *,
+    space: str = "w",
+    num_steps: int = 1000,
+    seed: int = 303,
+    save_video: bool = True,
+    metric_weights: Mapping[str, str] | None = None,
     overwrite: bool = False,
-) -> None:
-    picture = _read_target(target, sampler.G.img_resolution, sampler.G.img_channels)
-    names = ["target.png", "proj.png", "projected_w.npz"]
-    if video:
-        names.append("proj.mp4")
+) -> Tensor:
+    """Find the styles that come closest to a picture, or to each in a folder. Returns them, [N, num_ws, w_dim].
+
+    In the space "w" all layers share one w. In "w+" each has its own, which comes closer and edits less well.
+    """
+    if space not in SPACES:
+        raise InputError(f"--space must be {' or '.join(SPACES)}, not {space!r}.")
+    if space == "w+":
+        sampler.require_styles("project into W+")
+    if num_steps < 1:
+        raise InputError(f"--num-steps must be at least 1, not {num_steps}.")
+    target, outdir = Path(target).expanduser(), Path(outdir).expanduser()
+    targets = _in_folder(target, outdir) if target.is_dir() else [_Target(target, outdir)]
+    _check(sampler, targets, outdir, save_video, overwrite)
+    typical = sampler.typical_styles(sampler.labels)
+    lpips = load_detector("lpips", weights_file("lpips", metric_weights or {})).to(sampler.device)
+    descent = Descent(sampler, typical, lpips, space == "w+", num_steps, seed)
+    batch = sampler.batch or max(1, min(16, sampler.default_batch() // 4))  # gradients take room
+    found = []
+    with progress("steps", len(targets) * num_steps) as bar:
+        for start in range(0, len(targets), batch):
+            group = targets[start : start + batch]
+            pictures = torch.stack([_read(sampler, one.file) for one in group])
+            path: list[Tensor] = []
+            for step, (ws, distances) in enumerate(descent.run(pictures), 1):
+                if not save_video:
+                    path.clear()
+                path.append(ws.cpu())
+                bar.update(len(group))
+                if len(targets) == 1 and ((step - 1) % max(1, num_steps // 10) == 0 or step == num_steps):
+                    log.info(f"step {step}/{num_steps}: LPIPS {distances.item():.4f}")
+            for row, one in enumerate(group):
+                own_path = torch.stack([ws[row] for ws in path])
+                found.append(_save(descent, row, pictures[row], own_path, one.outdir, save_video))
+                if len(targets) > 1:
+                    log.info(f"{start + row + 1}/{len(targets)} {one.file}: LPIPS {distances[row]:.4f}")
+    if target.is_dir():
+        save_arrays(outdir / _W_FILE, w=torch.cat(found))
+    log.info(f"Wrote {len(targets)} projection(s) to {outdir}")
+    return torch.cat(found)
+
+
+def _in_folder(folder: Path, outdir: Path) -> list[_Target]:
+    """Each picture's results go in a folder named after it, which keeps the suffix only where it tells two apart."""
+    pictures = Folder(folder)
+    names = [Path(pictures.name(index)) for index in range(len(pictures))]
+    if not names:
+        raise InputError(f"{folder} holds no pictures.")
+    rivals = Counter(str(name).casefold() for name in (*names, *(name.with_suffix("") for name in names), _W_FILE))
+    targets = []
     for name in names:
-        if (outdir / name).exists() and target.samefile(outdir / name):
-            raise InputError(f"--target={target} would be overwritten by the projection: choose another --outdir.")
-    check_replaceable(outdir, names, overwrite)
-    sampler.label()
-    lpips = load_detector("lpips", weights_file("lpips", weights)).to(sampler.where)
+        stem = name.with_suffix("")
+        targets.append(_Target(folder / name, outdir / (stem if rivals[str(stem).casefold()] == 1 else name)))
+    return targets
+
+
+def _check(sampler: Sampler, targets: Sequence[_Target], outdir: Path, save_video: bool, overwrite: bool) -> None:
+    """Whatever can go wrong with the last picture is found before the first is begun."""
+    names = ["target.png", "proj.png", _W_FILE]
+    if save_video:
+        video.check_video(2 * sampler.size.width, sampler.size.height, 1, 1)
+        names.append("proj.mp4")
+    for target in progress("reading", len(targets), targets):
+        _read(sampler, target.file)
+    inputs = {_identity(target.file): target.file for target in targets}
+    for target in targets:
+        if target.outdir.exists() and not target.outdir.is_dir():
+            raise InputError(f"{target.outdir} is in the way, and is not a folder: choose another --outdir.")
+        for output in (target.outdir / name for name in names):
+            if output.exists() and (file := inputs.get(_identity(output))):
+                raise InputError(f"--target={file} would be overwritten by the projection: choose another --outdir.")
+        check_replaceable(target.outdir, names, overwrite)
+    check_replaceable(outdir, [_W_FILE], overwrite)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _read(sampler: Sampler, path: Path) -> Tensor:
+    """Read a picture as the network's run would have."""
+    settings = sampler.options.get("settings", {})
+    window = tuple(settings["window"]) if settings.get("window") else None
+    return torch.from_numpy(
+        read_fitted(path, sampler.size, sampler.G.img_channels, settings.get("fit", "crop"), window)
+    )
+
+
+def _save(descent: Descent, row: int, picture: Tensor, path: Tensor, outdir: Path, save_video: bool) -> Tensor:
+    """Write one target's files, and return its styles, [1, num_ws, w_dim]."""
+    ws = path[-1:].expand(-1, descent.G.num_ws, -1).clone()
     save_png(picture, outdir / "target.png")
-    path = _descend(sampler, picture, lpips, steps, seed)
-
-    @torch.no_grad()
-    def render(ws: Tensor) -> Tensor:
-        image = sampler.G.synthesis(ws, "const", sampler.fp32)[0]
-        return (127.5 * (image + 1)).clamp(0, 255).to(torch.uint8).cpu()  # upstream's projector rounds down
-
-    save_png(render(path[-1]), outdir / "proj.png")
-    with atomic_path(outdir / "projected_w.npz") as partial, partial.open("wb") as file:
-        np.savez(file, w=path[-1].cpu().numpy())
-    if video:
-        save_video((torch.cat([picture, render(ws)], 2) for ws in path), outdir / "proj.mp4", fps=10)
-    log.info(f"Wrote the projection to {outdir}")
+    save_png(descent.render(ws, row)[0], outdir / "proj.png")
+    save_arrays(outdir / _W_FILE, w=ws)
+    if save_video:
+        batches = path.split(descent.sampler.batch or descent.sampler.default_batch())
+        frames: Iterator[Tensor] = itertools.chain.from_iterable(descent.render(batch, row) for batch in batches)
+        pairs = (torch.cat([picture, frame], 2) for frame in progress("frames", len(path), frames))
+        video.save_video(pairs, outdir / "proj.mp4", fps=10)
+    return ws

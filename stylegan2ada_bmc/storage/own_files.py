@@ -10,7 +10,9 @@ from ..errors import InputError
 SOFTWARE = "stylegan2ada-bmc"  # in the metadata of every picture and video
 LAB_FOOTER = f"Made by {SOFTWARE} lab."
 LATEX_HEADER = f"% Made by {SOFTWARE} compare, which replaces this file: edit a copy."
+NEAREST_COLUMNS = ("sample", "rank", "training_picture", "mirrored", "distance")
 
+_ARRAYS = (["w.npy"], ["vectors.npy", "deviations.npy", "mean.npy"])  # of a projection, and of directions
 _PNG = rb"\x89PNG\r\n\x1a\n"
 _END_BYTES = 4096
 # For each name, what its first and last bytes hold if one of the commands wrote it. The first name that fits counts.
@@ -18,12 +20,14 @@ _SIGNS = {
     r"(seed|proj)\d+\.png": _PNG,  # NVIDIA's tool and version 0.2.0 leave no mark, and nobody else has these names
     r".*\.png": _PNG + rb".*tEXtSoftware\x00" + SOFTWARE.encode(),
     r".*\.mp4": rb"....ftyp.*" + SOFTWARE.encode(),
+    r"nearest\.csv": ",".join(NEAREST_COLUMNS).encode() + rb"\r?\n",
     r"comparison\.html": rb"<!doctype html>.*<title>Comparison by ",
     r"comparison\.csv": rb"setting,metric,samples,kimg,",
     r"comparison-curves\.csv": rb"setting,run,seed,quantity,kimg,",
     r"comparison\.tex": re.escape(LATEX_HEADER.encode()),
     r"comparison-.*\.pdf": rb"%PDF-.*/Creator \(" + SOFTWARE.encode() + rb"\)",
     r"comparison-.*\.svg": rb"<\?xml .*<dc:title>" + SOFTWARE.encode() + rb"</dc:title>",
+    r"sweep-runs\.json": rb'\{\n  "made_by": "' + SOFTWARE.encode(),
     r"report\.md": rb"# GPU check\n",
     r"output\.txt": rb"==== ",
     r".*\.txt": rb".*\n" + re.escape(LAB_FOOTER.encode()) + rb"\n\Z",
@@ -37,17 +41,17 @@ def _both_ends(path: Path) -> bytes:
         return start + file.read()
 
 
-def _is_projection(path: Path) -> bool:
+def _has_our_arrays(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.namelist() == ["w.npy"]
+            return archive.namelist() in _ARRAYS
     except zipfile.BadZipFile:
         return False
 
 
 def is_own(path: Path) -> bool:
     if path.suffix == ".npz":
-        return _is_projection(path)
+        return _has_our_arrays(path)
     for name, sign in _SIGNS.items():
         if re.fullmatch(name, path.name):
             return re.match(sign, _both_ends(path), re.DOTALL) is not None

@@ -2,16 +2,15 @@
 
 import re
 
-import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
 from golden import GOLDEN
 from helpers import refusal, succeed
-from PIL import Image
+from sampled import frames, picture
 
 import stylegan2ada_bmc
-from stylegan2ada_bmc.sampling import projector
+from stylegan2ada_bmc.sampling import descent
 from stylegan2ada_bmc.snapshots import load_snapshot, write_snapshot
 
 each_kind = pytest.mark.parametrize("name", ["cond", "grey"])
@@ -20,16 +19,6 @@ each_kind = pytest.mark.parametrize("name", ["cond", "grey"])
 def tool(command, name, outdir, *flags):
     network = GOLDEN / f"snapshot-ada-{name}.pkl"
     return succeed(command, f"--network={network}", f"--outdir={outdir}", "--class=1", "--device=cpu", *flags)
-
-
-def picture(path):
-    return np.atleast_3d(Image.open(path)).astype(int)
-
-
-def frames(path):
-    reader = imageio_ffmpeg.read_frames(str(path))
-    width, height = next(reader)["size"]
-    return np.stack([np.frombuffer(frame, np.uint8).reshape(height, width, 3) for frame in reader]).astype(int)
 
 
 @each_kind
@@ -62,7 +51,6 @@ def test_style_mixing(name, tmp_path):
 
 
 def test_styles_that_the_network_lacks(tmp_path):
-    tool("style_mixing", "grey", tmp_path, "--rows=1", "--cols=2")  # the default shrinks to its six
     line = "style_mixing", f"--network={GOLDEN}/snapshot-ada-grey.pkl", f"--outdir={tmp_path}", "--rows=1", "--cols=2"
     assert "0 to 5" in refusal(*line, "--styles=6")
 
@@ -93,6 +81,7 @@ def test_the_projector_approaches_a_picture_of_the_networks_own(name, tmp_path, 
 
 
 def test_the_projectors_schedule_and_noise_penalty():
-    assert [projector.learning_rate(t) for t in (0, 0.025, 0.5, 0.875)] == pytest.approx([0, 0.05, 0.1, 0.05])
+    assert [descent.learning_rate(t) for t in (0, 0.025, 0.5, 0.875)] == pytest.approx([0, 0.05, 0.1, 0.05])
     stripes = torch.tensor([1.0, 1, -1, -1]).repeat(16, 4)  # alike down the columns, and alternating once halved
-    assert projector.autocorrelation(stripes).item() == 1 + 0 + 1 + 1
+    assert descent.autocorrelation(stripes).item() == 1 + 0 + 1 + 1
+    assert descent.autocorrelation(stripes[:1]).item() == 0  # one line has no neighbour above it

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from compared_runs import write_run
 from golden import GOLDEN
-from helpers import refusal, succeed
+from helpers import refusal, succeed, write_pictures
 from PIL import Image
 
 NETWORK = GOLDEN / "snapshot-ada-grey.pkl"
@@ -17,6 +17,8 @@ OUTPUTS = {
     "generate from w": ["proj00.png"],
     "style_mixing": ["1-1.png", "1-2.png", "2-2.png", "grid.png"],
     "projector": ["target.png", "proj.png", "projected_w.npz", "proj.mp4"],
+    "directions": ["directions.npz", "directions-seed0000.png", "directions-seed0000.mp4"],
+    "nearest": ["nearest.png", "nearest.csv"],
     "compare": [
         *("comparison.csv", "comparison.html", "comparison.tex", "comparison-curves.csv"),
         *(f"comparison-{chart}.{kind}" for chart in ("score", "score-by-hours", "shift") for kind in ("pdf", "svg")),
@@ -36,11 +38,14 @@ def line_for(tmp_path, pictures, pretrained):
         if name == "projector":
             weights = f"--metric-weights=vgg16={pretrained('vgg16.tv_in1k')}"
             return "projector", *SAMPLING, f"--target={pictures}/000.png", "--num-steps=1", weights
+        if name == "nearest":
+            return "nearest", *SAMPLING, f"--data={write_pictures(tmp_path / 'grey', 4, mode='L')}", "--by=pixels"
         if name == "compare":
             return "compare", write_run(tmp_path, "plain", 0, [3, 2])
         return {
             "generate": ("generate", *SAMPLING, "--seeds=0-1", "--grid", "--video", "--frames=1"),
             "style_mixing": ("style_mixing", *SAMPLING, "--rows=1", "--cols=2"),
+            "directions": ("directions", *SAMPLING, "--steps=2", "--video", "--frames=1"),
             "lab dirac": ("lab", "dirac", "--seeds=0", "--steps=5"),
             "lab ring": ("lab", "ring", "--seeds=0", "--steps=5"),
             "lab poles": ("lab", "poles", "--all", "--steps=5"),
