@@ -1,1 +1,1 @@
-"""The study behind docs/choosing.md: its protocol, its per-run numbers, and the tables made from them."""
+"""The study behind docs/choosing.md: its sweeps, its per-run numbers, and the tables made from them."""

@@ -7,33 +7,49 @@ import click
 from stylegan2ada_bmc.cli.command import CONTEXT, Command
 from stylegan2ada_bmc.cli.flags import flag
 from stylegan2ada_bmc.cli.values import UserPath
+from stylegan2ada_bmc.config.arms import spelt
 from stylegan2ada_bmc.errors import InputError
 
 from . import results
-from .protocol import EXPERIMENTS
+from .files import EXPERIMENTS
+from .results import Row
 
-_BY_NAME = {experiment.name: experiment for experiment in EXPERIMENTS}
 _results_flag = flag("--results path", UserPath(path_type=Path), "The per-run numbers.", default=results.DEFAULT_PATH)
+
+
+def _some_rows(path: Path) -> list[Row]:
+    if not (rows := results.read(path)):
+        raise InputError(f"{path} has no results.")
+    return rows
 
 
 @click.group(context_settings=CONTEXT)
 def main() -> None:
-    """The study of which controller helps."""
+    """The study of which controller helps. `stylegan2ada-bmc sweep --config=experiments/NAME.toml` makes its runs."""
 
 
 @main.command(cls=Command)
-@click.argument("names", nargs=-1, type=click.Choice(list(_BY_NAME)))
-@flag("--data", UserPath(), "CIFAR-10 at 16 pixels.", metavar="PATH")
-@flag("--outdir", UserPath(path_type=Path), "Where the runs go.", default="sweeps/study")
+@click.argument("sweeps", nargs=-1, required=True, type=UserPath(exists=True, file_okay=False, path_type=Path))
 @_results_flag
-def run(names: tuple[str, ...], data: str | None, outdir: Path, path: Path) -> None:
-    """Run what the results lack of the experiments NAMES, or of all. Start it once for each core."""
-    from . import running
+def collect(sweeps: tuple[Path, ...], path: Path) -> None:
+    """Add the runs of SWEEPS, folders of sweeps that have ended, to the results. A row that is there stays."""
+    from .collection import rows_of
 
-    chosen = [_BY_NAME[name] for name in names or _BY_NAME]
-    if not data and not all(experiment.is_ring for experiment in chosen):
-        raise InputError("The experiments on images need --data.")
-    running.run(chosen, data or "", outdir, path)
+    known = {row.key for row in results.read(path)}
+    found = {row.key: row for folder in sweeps for row in rows_of(folder)}
+    new = [row for key, row in found.items() if key not in known]
+    results.append(path, new)
+    click.echo(f"Added {len(new)} runs to {path}, which already had the other {len(found) - len(new)}.")
+
+
+@main.command(cls=Command)
+@_results_flag
+def gains(path: Path) -> None:
+    """Print the gains that did best in tuning, to be written into the files that are reported."""
+    rows = _some_rows(path)
+    for experiment in EXPERIMENTS:
+        for name, values in results.best_gains(rows, experiment).items():
+            click.echo(f"{experiment.name}.toml, {name}: {spelt(values)}")
 
 
 @main.command(cls=Command)
@@ -42,8 +58,7 @@ def tables(path: Path) -> None:
     """Remake the tables and the figure of docs/choosing.md."""
     from .tables import PAGE, figure, with_tables
 
-    if not (rows := results.read(path)):
-        raise InputError(f"{path} has no results to make tables of.")
+    rows = _some_rows(path)
     PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), rows), encoding="utf-8")
     figure(rows).savefig(PAGE.with_name("study.png"), dpi=90)
 

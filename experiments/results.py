@@ -1,4 +1,4 @@
-"""results.csv: one row for each run, added as it ends."""
+"""results.csv: one row for each run."""
 
 import csv
 import math
@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from stylegan2ada_bmc.config.arms import Arm, spelt
+from stylegan2ada_bmc.config.presets import Values
 from stylegan2ada_bmc.errors import InputError
 
-from .protocol import Arm, Experiment, Flags
+from .files import Experiment
 
 DEFAULT_PATH = Path(__file__).with_name("results.csv")
 
@@ -27,13 +29,13 @@ class Row(NamedTuple):
     good_fraction: float = math.nan  # on the ring
     untrained_score: float = math.nan  # on images
 
-
-def spelt(flags: Flags) -> str:
-    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in flags.items())
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.experiment, self.arm, self.flags, self.seed
 
 
 def read(path: Path) -> list[Row]:
-    """Refuses a file of another kind, so that nothing is ever appended to one."""
+    """Return the rows. Refuse a file of another kind, so that nothing is ever appended to one."""
     text = path.read_text(errors="replace") if path.exists() else ""
     if text and not text.startswith(",".join(Row._fields)):
         raise InputError(f"{path} is not a results file of this study: give another --results.")
@@ -47,33 +49,30 @@ def read(path: Path) -> list[Row]:
 
 def append(path: Path, rows: Sequence[Row]) -> None:
     with path.open("a", newline="") as file:
-        cells = [[f"{cell:.5g}" if isinstance(cell, float) else cell for cell in row] for row in rows]
-        csv.writer(file, lineterminator="\n").writerows([*[Row._fields] * (file.tell() == 0), *cells])
+        writer = csv.writer(file, lineterminator="\n")
+        if file.tell() == 0:
+            writer.writerow(Row._fields)
+        writer.writerows([f"{cell:.5g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
 
 
-def select(rows: Sequence[Row], experiment: Experiment, arm: Arm, flags: Flags, seeds: Sequence[int]) -> list[Row]:
-    return [row for row in rows if row[:3] == (experiment.name, arm.name, spelt(flags)) and row.seed in seeds]
+def select(rows: Sequence[Row], experiment: Experiment, arm: Arm, seeds: Sequence[int]) -> list[Row]:
+    return [row for row in rows if row[:3] == (experiment.name, arm.entry.name, spelt(arm.own)) and row.seed in seeds]
 
 
-def candidates(rows: Sequence[Row], experiment: Experiment, arm: Arm) -> list[Flags]:
-    """None until the arm that this one builds on is tuned."""
-    if arm.on_top_of is None:
-        return list(arm.candidates)
-    base = chosen(rows, experiment, next(other for other in experiment.arms if other.name == arm.on_top_of))
-    return [] if base is None else [base | flags for flags in arm.candidates]
+def best_gains(rows: Sequence[Row], experiment: Experiment) -> dict[str, Values]:
+    """Return the gains with the fewest divergences and then the best score, for each method that is fully tuned."""
+    if experiment.tuning is None:
+        return {}
+    arms, seeds = experiment.tuning
 
-
-def chosen(rows: Sequence[Row], experiment: Experiment, arm: Arm) -> Flags | None:
-    """The candidate with the fewest divergences and then the best score, once all have been tried."""
-    options, seeds = candidates(rows, experiment, arm), experiment.tuning.seeds
-    if len(options) < 2:
-        return next(iter(options), None)
-    trials = [select(rows, experiment, arm, flags, seeds) for flags in options]
-    if any(len(trial) < len(seeds) for trial in trials):
-        return None
-
-    def badness(trial: list[Row]) -> tuple[int, float]:
+    def badness(arm: Arm) -> tuple[int, float]:
+        trial = select(rows, experiment, arm, seeds)
         losses = [-row.score - row.good_fraction if experiment.is_ring else row.score for row in trial]
         return sum(row.diverged for row in trial), statistics.fmean(losses)
 
-    return options[trials.index(min(trials, key=badness))]
+    best = {}
+    for name in dict.fromkeys(arm.entry.name for arm in arms):
+        candidates = [arm for arm in arms if arm.entry.name == name]
+        if all(len(select(rows, experiment, arm, seeds)) == len(seeds) for arm in candidates):
+            best[name] = min(candidates, key=badness).own
+    return best

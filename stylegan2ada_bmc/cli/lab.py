@@ -46,7 +46,7 @@ def _refuse_gains_with_all(compare: bool, flags: dict[str, Any]) -> None:
 
 
 def _free_stem(experiment: str, compare: bool, outdir: Path, overwrite: bool) -> Path:
-    """The path of the picture and the table, without their extensions."""
+    """Return the path of the picture and the table, without their extensions."""
     name = f"{experiment}-all" if compare else experiment
     check_replaceable(outdir, [f"{name}.png", f"{name}.txt"], overwrite)
     return outdir / name
@@ -93,11 +93,12 @@ def ring(
 ) -> None:
     """A GAN on a ring of 8 Gaussians, with train.py's controllers."""
     _refuse_gains_with_all(compare, given(flags))
-    if len(seeds) > 256:
-        raise InputError("The ring takes at most 256 --seeds at once.")
     stem = _free_stem("ring", compare, outdir, overwrite)
     from ..lab import ring_report
+    from ..lab.ring import MAX_SIDE_BY_SIDE
 
+    if len(seeds) > MAX_SIDE_BY_SIDE:
+        raise InputError(f"The ring takes at most {MAX_SIDE_BY_SIDE} --seeds at once.")
     _finish(ring_report.report(given(flags), size, seeds, steps, compare), stem, as_json)
 
 

@@ -1,19 +1,21 @@
 """The flags of `compare` and `sweep`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..config.controllers import Controllers
+from ..config.settings import Settings
+from ..config.sweep_file import LISTABLE, Sweep, read_sweep, split_axes
 from ..study.recipes import RECIPES
 from .command import Command
-from .flags import flag, given, options, outdir_overwrite_flag, switch
-from .setting_flags import FLAGGED, overriding_flag
+from .flags import Decorator, flag, given, options, outdir_overwrite_flag, switch
+from .setting_flags import FLAGGED, SectionedCommand, SettingValue, overriding_flag, setting_flag
+from .train import request_flags
 from .values import Numbers, Real, UserPath
 
-CONTROLLER_FLAGS = [name for name in FLAGGED if name in Controllers.model_fields]
 _FOLDER = UserPath(exists=True, file_okay=False, path_type=Path)
 
 
@@ -23,6 +25,7 @@ _FOLDER = UserPath(exists=True, file_okay=False, path_type=Path)
 @flag("--baseline", _FOLDER, "A run of the setting to compare with.  [default: the first without a controller]")
 @flag("--target", Real(-1e12, 1e12), "Count the images needed to reach this score.  [default: the baseline's]")
 @flag("--kimg", Real(0, 1e9, min_open=True), "Compare here, unfinished runs too.  [default: the finished runs' budget]")
+@switch("--at-ends", "Take each run at its own --kimg, however long the others are.")
 @switch("--best", "Take each run's best score, not its last.")
 @flag("--outdir", UserPath(file_okay=False, path_type=Path), "Where the page, tables and figures go.", default=".")
 @outdir_overwrite_flag
@@ -32,6 +35,7 @@ def compare(
     baseline: Path | None,
     target: float | None,
     kimg: float | None,
+    at_ends: bool,
     best: bool,
     outdir: Path,
     overwrite: bool,
@@ -41,40 +45,68 @@ def compare(
     from ..study.report import write_report
     from ..study.runs import find_runs
 
-    write_report(comparison.compare(find_runs(list(runs)), metric, baseline, target, best, kimg), outdir, overwrite)
+    compared = comparison.compare(find_runs(list(runs)), metric, baseline, target, best, kimg, at_ends)
+    write_report(compared, outdir, overwrite)
 
 
-class _ListOf(click.ParamType):
-    name = "list"
-
-    def __init__(self, kind: click.ParamType) -> None:
-        self.kind = kind
-
+class _ListOf(SettingValue):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
-        return [self.kind.convert(part.strip(), param, ctx) for part in value.split(",")]
+        return [SettingValue.convert(self, part.strip(), param, ctx) for part in value.split(",")]
 
 
-@click.command(cls=Command)
+def _sweep_flag(name: str) -> Decorator:
+    if name == "seed":
+        return flag("--seed", Numbers(), "The same as --seeds.", metavar="LIST")
+    if name in LISTABLE:
+        return setting_flag(name, kind=_ListOf(name))
+    if name == "outdir":
+        return setting_flag(name, default="sweeps/<the recipe or --cfg>")
+    if name == "resume":
+        return flag("--resume", SettingValue(name), "The same as --start-from.", metavar="PATH")
+    return overriding_flag(name)
+
+
+@click.command(cls=SectionedCommand)
+@request_flags
 @flag("--recipe", click.Choice(list(RECIPES)), "One of the papers' tables: its settings, gains and published figures.")
-@flag("--seeds", Numbers(), "Every setting runs on each of these.", default="0-2")
+@flag("--seeds", Numbers(), "Every arm runs on each of these.  [default: 0-2]")
 @outdir_overwrite_flag
-@click.option("-n", "--dry-run", is_flag=True, help="Check and print the settings, and stop.")
-@options(*map(overriding_flag, FLAGGED))
-def sweep(recipe: str | None, seeds: list[int], seed: int | None, dry_run: bool, overwrite: bool, **flags: Any) -> None:
-    """Train a baseline and every combination of the controllers' flags, which take lists, and compare them.
+@options(*map(_sweep_flag, FLAGGED))
+def sweep(
+    config: Path | None,
+    controllers: tuple[str, ...],
+    dry_run: bool,
+    recipe: str | None,
+    seeds: list[int] | None,
+    seed: list[int] | None,
+    overwrite: bool,
+    **flags: Any,
+) -> None:
+    """Train several settings on the same seeds, and compare them.
 
-    The same command carries on after an interruption. Runs and report go to --outdir, by default sweeps/<name>.
+    Any number or choice takes a list, and the file of --config may also have [[arms]]. A sweep over the controllers'
+    flags gets a baseline without any. The same command carries on after an interruption, and started several times it
+    shares the work.
 
     \b
     stylegan2ada-bmc sweep --cfg=dcgan --data=cifar10 --bmc-rho1=0.1,1 --bmc-rho2=0.01 --seeds=0-3
+    stylegan2ada-bmc sweep --data=pictures.zip --kimg=1000 --gamma=0.1,1,10
     """
-    from ..study import sweep
+    from ..lab.ring_sweep import run_ring_sweep
+    from ..run.request import gather
+    from ..study.sweep import run_sweep
 
-    lists = given({name: flags.pop(name) for name in CONTROLLER_FLAGS})
-    if number := sweep.sweep(given(flags), lists, seeds if seed is None else [seed], recipe, dry_run, overwrite):
+    from_file = read_sweep(config) if config else Sweep()
+    axes = {name: value if name in LISTABLE else [value] for name, value in given(flags).items()}
+    singles, lists = split_axes(axes)
+    settings, plugins = gather(singles, Settings(**from_file.common), controllers)
+    asked = replace(
+        from_file,
+        common={name: value for name, value in settings.given.items() if name not in lists},
+        lists={name: values for name, values in from_file.lists.items() if name not in singles} | lists,
+        seeds=tuple(dict.fromkeys(seed or seeds or from_file.seeds)),
+    )
+    if asked.ring and not recipe:
+        run_ring_sweep(asked, asked.ring, plugins, dry_run, overwrite)
+    elif number := run_sweep(asked, plugins, recipe, dry_run, overwrite):
         sys.exit(128 + number)
-
-
-for _parameter in sweep.params:
-    if _parameter.name in CONTROLLER_FLAGS:
-        _parameter.type, _parameter.metavar = _ListOf(_parameter.type), "LIST"

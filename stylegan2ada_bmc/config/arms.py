@@ -55,8 +55,10 @@ def arms_of(sweep: Sweep, parent_of: Callable[[Values], Settings | None] = lambd
         arms = _listed_arms(sweep)
     elif _tries_controllers(sweep):
         arms = _controllers_against_none(sweep)
-    else:
+    elif sweep.lists:
         arms = [Arm(own, sweep.common | own) for own in _combinations(sweep.lists)]
+    else:
+        raise InputError(NOTHING_TO_COMPARE)
     return _labelled(_without_idle_settings(arms, parent_of))
 
 

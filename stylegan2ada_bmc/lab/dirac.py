@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 
 
 def _advance(setting: Dirac, state: np.ndarray, xi: np.ndarray) -> None:
-    """One alternating step. The rows of `state` are φ, θ, the last φ, D's last gradient and its velocity."""
+    """Take one alternating step. The rows of `state` are φ, θ, the last φ, D's last gradient and its velocity."""
     phi, theta, last_phi, last_gradient, velocity = state
     game, h = GAMES[setting.loss], setting.step_size
     theta -= h * game.generator(phi * theta) * phi
@@ -97,7 +97,7 @@ def _advance(setting: Dirac, state: np.ndarray, xi: np.ndarray) -> None:
 
 @np.errstate(over="ignore", invalid="ignore")
 def simulate(setting: Dirac, seeds: Sequence[int], traced_steps: int = _TRACED) -> Outcome:
-    """A seed's result does not depend on which others run beside it."""
+    """Run every seed until it converges or the steps end. Its result does not depend on which others run beside it."""
     if not (setting.bmc_rho1 or setting.bmc_rho2) and len(seeds) > 1:  # nothing is random
         one = simulate(setting, seeds[:1], traced_steps)
         return Outcome(one.steps.repeat(len(seeds)), one.blown_up.repeat(len(seeds)), one.paths)
@@ -125,7 +125,7 @@ def simulate(setting: Dirac, seeds: Sequence[int], traced_steps: int = _TRACED) 
 
 
 def theorem(setting: Dirac) -> tuple[bool, str]:
-    """Whether the gains meet the BMC paper's Theorem 5.3, and why."""
+    """Return whether the gains meet the BMC paper's Theorem 5.3, and why."""
     alpha, rho1, rho2, beta = GAMES[setting.loss].lipschitz, setting.bmc_rho1, setting.bmc_rho2, setting.beta
     if alpha is None:
         return False, "the hinge loss has no Lipschitz derivative"

@@ -22,7 +22,7 @@ LOOPS = {
 
 
 def transfer_function(loop: Dirac) -> tuple[np.ndarray, np.ndarray]:
-    """Numerator and denominator. D answers the error with k + d·s, through 1/(s + τ) if it has momentum."""
+    """Return the numerator and denominator. D answers the error with k + d·s, through 1/(s + τ) with momentum."""
     game = GAMES[loop.loss]
     by_D, by_G = float(game.discriminator(np.zeros(()))), -float(game.generator(np.zeros(())))
     drive = by_D * np.array([loop.pd_gain, loop.d_speed])

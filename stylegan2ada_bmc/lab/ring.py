@@ -18,12 +18,14 @@ from .. import loss
 from ..config.settings import Settings
 from ..controllers import DiscriminatorPass, Terms
 from ..engine.control import create_controllers
+from ..engine.plugins import Plugins
 from ..engine.streams import stream_seed
 from ..runtime.processes import Processes
 
 SIGMA = 0.05
 MODES = torch.tensor([[math.sin(k * math.pi / 4), math.cos(k * math.pi / 4)] for k in range(8)])
 EVALUATIONS, _EVALUATED_SAMPLES = 20, 2500
+MAX_SIDE_BY_SIDE = 256
 
 
 class Size(NamedTuple):
@@ -63,25 +65,28 @@ def _run(tensors: Sequence[Tensor], x: Tensor, _labels: object = None) -> Tensor
 
 
 def coverage(points: Tensor) -> tuple[int, float]:
-    """The modes with over 2% of the points within 3σ, and the share of points within 3σ of any."""
+    """Return the modes with over 2% of the points within 3σ, and the share of points within 3σ of any."""
     near = (torch.cdist(points.nan_to_num(1e6, 1e6, -1e6).clamp(-1e6, 1e6), MODES) < 3 * SIGMA).float().mean(0)
     return int((near > 0.02).sum()), near.sum().item()
 
 
 class Ring:
-    def __init__(self, runs: Sequence[Settings], size: Size) -> None:
-        """The runs share their loss, and which controllers they have."""
-        self.size, self.game = size, loss.OBJECTIVES[runs[0].loss]
+    def __init__(self, runs: Sequence[Settings], size: Size, plugins: Plugins = Plugins()) -> None:
+        """Build the networks of runs that share their loss, and which controllers they have."""
+        self.size = size
+        self.game = loss.OBJECTIVES[runs[0].loss]
         self.penalties = torch.tensor([[run.gamma, run.r2_gamma] for run in runs]).T[:, :, None, None]
         self.streams = [torch.Generator().manual_seed(stream_seed(run.seed, "ring")) for run in runs]
-        self.G, self.D = _Stack(size.G, self.streams, True), _Stack(size.D, self.streams, False)
+        self.G = _Stack(size.G, self.streams, is_generator=True)
+        self.D = _Stack(size.D, self.streams, is_generator=False)
         self.optimizers = {net: torch.optim.RMSprop(net.tensors, size.rate, foreach=True) for net in (self.G, self.D)}
         # Views of each run's own part of D, for the controllers that change weights.
         parts = [[tensor.detach()[index] for tensor in self.D.tensors] for index in range(len(runs))]
         self.heads = [nn.ParameterList(part[-2:]) for part in parts]
         alone = Processes(torch.device("cpu"))
         self.controllers = [
-            create_controllers(run, (2,), 0, part, alone, compact=False) for run, part in zip(runs, parts, strict=True)
+            create_controllers(run, (2,), 0, part, alone, plugins, compact=False)
+            for run, part in zip(runs, parts, strict=True)
         ]
 
     def _normal(self, width: int) -> Tensor:
@@ -132,9 +137,11 @@ class Ring:
         return self.G(z.expand(len(self.streams), -1, -1))
 
 
-def train_ring(runs: Sequence[Settings], size: Size, steps: int) -> tuple[dict[str, Any], dict[int, Tensor]]:
-    """Each run's scores over the last 30% of its steps, and samples by step."""
-    ring, samples, shifts = Ring(runs, size), {}, {}
+def train_ring(
+    runs: Sequence[Settings], size: Size, steps: int, plugins: Plugins = Plugins()
+) -> tuple[dict[str, Any], dict[int, Tensor]]:
+    """Return each run's scores over the last 30% of its steps, and samples by step."""
+    ring, samples, shifts = Ring(runs, size, plugins), {}, {}
     stops = {math.ceil(steps * part / EVALUATIONS) for part in range(1, EVALUATIONS + 1)}
     for step in trange(1, steps + 1, leave=False, disable=None):
         before = ring.samples() if step in stops else None

@@ -31,8 +31,13 @@ class Field:
     left_out: list[LeftOut]
 
 
-def choose_field(runs: Sequence[Run], wanted: str | None, kimg: float | None) -> Field:
-    """Without `kimg`, the finished runs. Unfinished ones compete only if none has finished."""
+def choose_field(runs: Sequence[Run], wanted: str | None, kimg: float | None, at_ends: bool = False) -> Field:
+    """Return the runs that have reached `kimg`, or else the finished ones, or if there are none, the unfinished.
+
+    With `at_ends`, each finished run counts at its own budget.
+    """
+    if at_ends and kimg is not None:
+        raise InputError("--at-ends and --kimg each say where to compare, so give only one.")
     if not (healthy := [run for run in runs if not run.diverged]):
         raise InputError("Every run diverged, so there is nothing to compare.")
     if not (scored := [run for run in healthy if run.scores]):
@@ -51,8 +56,10 @@ def choose_field(runs: Sequence[Run], wanted: str | None, kimg: float | None) ->
         # A job can be stopped, or its evaluation fail, between the last tick and the last score.
         complete = {run: scores for run, scores in curves.items() if _position(run, scores, run.budget) is not None}
         curves = complete or curves
-        kimg = _shared_kimg(curves, metric)
-    found = {run: _position(run, scores, kimg) for run, scores in curves.items()}
+        if at_ends and not complete:
+            raise InputError(f"No run has {metric} at its end.")
+        kimg = max(run.budget for run in curves) if at_ends else _shared_kimg(curves, metric)
+    found = {run: _position(run, scores, run.budget if at_ends else kimg) for run, scores in curves.items()}
     positions = {run: position for run, position in found.items() if position is not None}
     if not positions:
         raise InputError(f"No run has {metric} at --kimg={kimg:g}: scores exist only at snapshots.")
@@ -60,24 +67,28 @@ def choose_field(runs: Sequence[Run], wanted: str | None, kimg: float | None) ->
     for run in runs:
         if run.diverged:
             refuse_if_unlike(run, metric, curves)
-    left_out = [_why_left_out(run, metric, kimg, run in found) for run in healthy if run not in positions]
+    left_out = [
+        _why_left_out(run, metric, run.budget if at_ends else kimg, run in found)
+        for run in healthy
+        if run not in positions
+    ]
     return Field(metric, kimg, curves, positions, left_out)
 
 
 def _deciding(runs: Sequence[Run]) -> Sequence[Run]:
-    """A run that has only scores from calc_metrics may join a comparison, but not block it."""
+    """Return the runs that choose the metric. One with only calc_metrics' scores may join, but not block."""
     return [run for run in runs if run.scored_itself] or runs
 
 
 def _position(run: Run, scores: Scores, kimg: float) -> int | None:
-    """Where the run's score at `kimg` is. It is never an earlier one, and later by under a batch or 1%."""
+    """Return where the run's score at `kimg` is. It is never an earlier one, and later by under a batch or 1%."""
     excess = np.round(1000 * scores.kimg) - images(kimg)
     (close,) = np.nonzero((excess >= 0) & (excess < max(run.batch, _SLACK * images(kimg))))
     return int(close[0]) if len(close) else None
 
 
 def _shared_kimg(curves: Curves, metric: str) -> float:
-    """The latest point at which the most runs have a score. For runs of one budget, that is the budget."""
+    """Return the latest point at which the most runs have a score. For runs of one budget, that is the budget."""
     points = set()
     for run, scores in curves.items():
         for kimg in scores.kimg.tolist():

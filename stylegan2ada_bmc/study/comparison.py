@@ -22,7 +22,7 @@ SHIFT = "Progress/shifting_difference"
 
 
 class Measures(NamedTuple):
-    """One run's. NaN where there is nothing to go on."""
+    """What one run is judged by. NaN where there is nothing to go on."""
 
     score: float
     oscillation: float
@@ -71,6 +71,7 @@ class Comparison:
     curves: Curves  # of the runs that are compared
     left_out: list[LeftOut]
     notes: list[str]
+    at_ends: bool = False  # whether each run counts at its own budget, of which `kimg` is the largest
 
     @property
     def samples(self) -> int:
@@ -78,7 +79,7 @@ class Comparison:
 
 
 def paired_difference(ours: Mapping[int, float], baseline: Mapping[int, float]) -> Difference:
-    """Student's interval for the mean of the differences between runs of the same seed."""
+    """Return Student's interval for the mean of the differences between runs of the same seed."""
     differences = np.array([ours[seed] - baseline[seed] for seed in ours if seed in baseline])
     if len(differences) < 2:
         return Difference(len(differences), *differences)
@@ -148,8 +149,9 @@ def compare(
     target: float | None = None,
     use_best: bool = False,
     kimg: float | None = None,
+    at_ends: bool = False,
 ) -> Comparison:
-    chosen = choose_field(runs, metric, kimg)
+    chosen = choose_field(runs, metric, kimg, at_ends)
     sign = 1 if higher_is_better(chosen.metric) else -1
     settings = _group([run for run in runs if run.diverged or run in chosen.curves])
     first = _baseline(settings, runs, baseline)
@@ -171,7 +173,9 @@ def compare(
             setting.difference = paired_difference(*by_seed)
             setting.verdict = _verdict(setting, sign)
     notes = _notes(chosen, settings)
-    return Comparison(chosen.metric, chosen.kimg, use_best, target, settings, chosen.curves, chosen.left_out, notes)
+    return Comparison(
+        chosen.metric, chosen.kimg, use_best, target, settings, chosen.curves, chosen.left_out, notes, at_ends
+    )
 
 
 def _notes(chosen: Field, settings: Sequence[Setting]) -> list[str]:

@@ -10,13 +10,13 @@ Curves = dict[Run, Scores]
 
 
 def answers_to(result: str, wanted: str | None) -> bool:
-    """By its own name or its metric's, as reported or as --metrics spells it."""
+    """Return whether `wanted` is the result's name or its metric's, as reported or as --metrics spells it."""
     spellings = result, result.replace(TORCHVISION, "")
     return wanted is None or any(wanted in (name, name.rpartition("_")[0]) for name in spellings)
 
 
 def choose_scores(runs: Sequence[Run], wanted: str | None) -> tuple[str, Curves]:
-    """What the runs measured as they trained goes before what calc_metrics added."""
+    """Return the result to rank by, and its curves. What the runs measured as they trained comes first."""
     common = [name for name in runs[0].scores if all(name in run.scores for run in runs)]
     names = [wanted] if wanted in common else [name for name in common if answers_to(name, wanted)]
     if not names:
@@ -47,7 +47,7 @@ def with_like_scores(curves: Curves, others: Sequence[Run], metric: str) -> Curv
 
 
 def refuse_if_unlike(run: Run, metric: str, curves: Curves) -> None:
-    """A run that is only counted must still be one of the same experiment."""
+    """Refuse a run that was measured otherwise. One that is only counted must still be of the same experiment."""
     if metric in run.scores and not _scores_like(run, metric, curves):
         raise _refusal(curves | {run: _fullest(run.scores[metric])}, metric)
 
@@ -57,7 +57,7 @@ def _fullest(candidates: Sequence[Scores]) -> Scores:
 
 
 def _like_curves(runs: Sequence[Run], metric: str) -> list[Curves]:
-    """For each way of measuring that all the runs have, their scores."""
+    """Return the runs' scores for each way of measuring that they all have."""
     found = []
     origins = {scores.method: (run, scores) for run in reversed(runs) for scores in run.scores[metric]}
     for origin, scores in origins.values():
@@ -76,12 +76,12 @@ def _scores_like(run: Run, metric: str, curves: Curves) -> list[Scores]:
 
 
 def _difference(run: Run, scores: Scores, other: Run, other_scores: Scores) -> str | None:
-    """What keeps two runs' scores from being ranked, as far as both record it."""
+    """Return what keeps two runs' scores from being ranked, as far as both record it."""
     ours, theirs = scores.method, other_scores.method
     if ours.data_sha256 and theirs.data_sha256:
         if ours.data_sha256 != theirs.data_sha256:
             return "data"
-    elif (run.data_name, run.resolution) != (other.data_name, other.resolution):
+    elif (run.data_name, run.size) != (other.data_name, other.size):
         return "data"
     if ours.samples != theirs.samples:
         return "sample counts"

@@ -1,9 +1,11 @@
 """Whether a recipe's sweep is like for like with its paper. It is known before the first run."""
 
 from ..config.divisors import largest_divisor
+from ..config.fields import flag_of
 from ..config.metrics import FULL_SAMPLES
 from ..config.resolve import resolve
 from ..config.settings import MACHINE_FIELDS, Settings
+from ..config.shape import COLOURS, Size
 from ..data.catalogue import named
 from ..run.plan import Plan
 from .recipes import Flags, Recipe
@@ -13,7 +15,7 @@ _BY_EFFECT = frozenset({"data", "resolution", "metrics", "metric_samples"})
 
 
 def likeness_notes(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
-    """`given` are the user's flags, and `plan` is that of the recipe's last variant under them."""
+    """Return what the report must say of it. `plan` is that of the recipe's last variant under the `given` flags."""
     departures = [*_of_data(recipe, plan), *_of_training(recipe, given, plan), *_of_metric(recipe, plan)]
     if departures:
         return [f"This sweep is NOT like for like with the paper: {'; '.join(departures)}."]
@@ -24,16 +26,17 @@ def likeness_notes(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
 
 def _of_data(recipe: Recipe, plan: Plan) -> list[str]:
     info, wanted = plan.info, recipe.pictures
-    if (info.count, info.resolution, info.channels) == (wanted.count, wanted.resolution, 3):
+    if (info.count, info.size, info.channels) == (wanted.count, Size.of(wanted.resolution), 3):
         return []
-    found = f"{info.count:,} {'RGB' if info.channels == 3 else 'grey'} pictures of {info.resolution} pixels"
+    size = info.width if info.width == info.height else info.size
+    found = f"{info.count:,} {COLOURS[info.channels]} pictures of {size} pixels"
     return [f"it trains on {found}, and the recipe on {wanted.count:,} RGB ones of {wanted.resolution}"]
 
 
 def _of_training(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
     intended = resolve(Settings(**recipe.overridden({}) | recipe.variants[-1][0]), recipe.pictures.resolution)
     departures = [
-        f"--{name.replace('_', '-')} is not the recipe's"
+        f"{flag_of(name)} is not the recipe's"
         for name, value in given.items()
         if name not in MACHINE_FIELDS | _BY_EFFECT and value != getattr(intended, name)
     ]
@@ -44,7 +47,7 @@ def _of_training(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
 
 
 def _statistics_group(settings: Settings) -> int:
-    """How many pictures share a minibatch-std or a batch norm. --gpus and --batch-gpu can change that."""
+    """Return how many pictures share a minibatch-std or a batch norm. --gpus and --batch-gpu can change that."""
     if settings.family == "stylegan2":
         return largest_divisor(settings.batch_gpu, settings.mbstd)
     if settings.family == "resnet":  # it has neither
@@ -53,7 +56,7 @@ def _statistics_group(settings: Settings) -> int:
 
 
 def _of_metric(recipe: Recipe, plan: Plan) -> list[str]:
-    """With another sample count or other weights, a metric earns another name."""
+    """Return a departure unless the paper's metric is measured. Other samples or weights change its name."""
     settings = plan.settings
     measured = [request.name for request in plan.requests]
     # A plan has no request for a metric whose weights are still to come, and those will be the published ones.

@@ -8,11 +8,12 @@ from ..config.controllers import GAINS
 from ..config.presets import PRESETS
 from ..config.resolve import resolve
 from ..config.settings import Settings
-from .identity import shown
+from .identity import PLUG_INS, shown
 from .runs import Run
 
 _MAX_PARTS, _MAX_VALUE_LENGTH = 3, 36
-_LEADING = ("cfg", *GAINS, "loss", "gamma", "aug")
+_CONTROLLERS = (*GAINS, PLUG_INS)
+_LEADING = ("cfg", *_CONTROLLERS, "loss", "gamma", "aug")
 
 
 class Name(NamedTuple):
@@ -23,7 +24,7 @@ class Name(NamedTuple):
 def name_settings(runs: Sequence[Run]) -> list[Name]:
     """Return a distinct name for each setting, given one run of each. The order and the baseline play no part."""
     if len(runs) == 1:
-        return [Name(runs[0].name, "")]
+        return [Name(runs[0].label or runs[0].name, "")]
     options = [_options_in_effect(run) for run in runs]
     has_both_tools = len({_is_ours(one) for one in options}) > 1
     names = []
@@ -34,7 +35,7 @@ def name_settings(runs: Sequence[Run]) -> list[Name]:
         if has_both_tools:
             tool = "ours" if _is_ours(own) else "NVIDIA"
             name = Name(f"{tool} {name.short}".strip(), name.differences)
-        names.append(name)
+        names.append(Name(run.label or name.short, name.differences))
     # What is left differs only in what a report does not show, such as a file's folder.
     names = _told_apart(names, [run.path.name for run in runs])
     return _told_apart(names, [str(number) for number in range(1, len(runs) + 1)])
@@ -45,9 +46,13 @@ def _is_ours(options: dict[str, Any]) -> bool:
 
 
 def _options_in_effect(run: Run) -> dict[str, Any]:
-    """Return the run's options without those of features that are switched off, the most telling first."""
-    options = run.settings
-    idle = set()
+    """Return the run's options without those of features that are switched off."""
+    options = dict(run.settings)
+    idle = {"own_loss"}
+    if options.get("own_loss"):
+        options["loss"] = options["own_loss"]
+    if not options.get("resolution"):
+        idle.add("fit")
     if not (options.get("bmc_rho1") or options.get("bmc_rho2")):
         idle |= {"bmc_form", "bmc_limit"}
     if options.get("bmc_form") != "paper":
@@ -78,10 +83,12 @@ def _as_stored(value: Any) -> Any:
 
 
 def _differing_keys(own: dict[str, Any], other: dict[str, Any], preset: dict[str, Any]) -> list[str]:
-    keys = own.keys() & other.keys() if _is_ours(own) else own.keys() | other.keys()
+    keys = own.keys() | other.keys()
+    if _is_ours(own):  # what one of them lacks is switched off there, unless it is a plug-in's option
+        keys = {key for key in keys if "." in key or (key in own and key in other)}
     differing = [key for key in keys if _as_stored(own.get(key)) != _as_stored(other.get(key))]
     if own.get("cfg") != other.get("cfg"):  # the preset's name stands for its values
-        differing = [key for key in differing if key not in preset or _as_stored(own[key]) != preset[key]]
+        differing = [key for key in differing if key not in preset or _as_stored(own.get(key)) != preset[key]]
     return sorted(differing, key=_rank)
 
 
@@ -93,7 +100,7 @@ def _name(own: dict[str, Any], rivals: Sequence[dict[str, Any]], preset: dict[st
     against_each = [_differing_keys(own, other, preset) for other in rivals]
     differing = sorted({key for keys in against_each for key in keys}, key=_rank)
     present = [key for key in differing if own.get(key) is not None and (own[key] or key not in GAINS)]
-    if not present and set(differing) & set(GAINS):
+    if not present and set(differing) & set(_CONTROLLERS):
         return Name("no controller", "no controller")
     present = present or differing
     kept = present[:_MAX_PARTS]

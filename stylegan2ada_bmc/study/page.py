@@ -8,6 +8,7 @@ from html import escape
 
 from PIL import Image
 
+from ..config.shape import Size
 from ..data import pictures
 from . import tables
 from .charts import charts_of, colour, render
@@ -22,7 +23,8 @@ td:not(:first-child, :last-child) { white-space: nowrap }
 td:first-child, figcaption { overflow-wrap: anywhere; min-width: 12rem }
 .key { display: inline-block; width: .8em; height: .8em; margin-right: .4em; border-radius: 2px }
 .pictures { display: grid; grid-template-columns: repeat(auto-fill, minmax(21rem, 1fr)); gap: 1rem }
-figure { margin: 0 } img { width: 100% } .samples img { image-rendering: pixelated }
+figure { margin: 0 } img { width: 100% }
+.samples img { image-rendering: pixelated; background: repeating-conic-gradient(#ccc 0 25%, #fff 0 50%) 0 0/16px 16px }
 dt { font-weight: 600 } dd { margin: 0 0 .4rem }
 """
 _TERMS = {
@@ -47,8 +49,16 @@ def _figure(png: bytes, caption: str, key: str = "") -> str:
     )
 
 
+def _corner(grid: Image.Image, cell: Size) -> Image.Image:
+    """Return as many whole pictures across as down, in their own proportions."""
+    cells = max(1, min(_CELLS_SHOWN, grid.width // cell.width, grid.height // cell.height))
+    corner = grid.crop((0, 0, min(cells * cell.width, grid.width), min(cells * cell.height, grid.height)))
+    corner.thumbnail((_PIXELS_SHOWN, _PIXELS_SHOWN))
+    return corner
+
+
 def _samples(setting: Setting, key: str) -> str:
-    """The corner of the grid of the first seed's compared snapshot, or of the last grid before it."""
+    """Return a figure with the corner of the first seed's grid at the compared snapshot, or the last before it."""
     if not setting.measures:
         return ""
     run = next(run for run in setting.runs if run.seed == min(setting.measures))
@@ -61,8 +71,8 @@ def _samples(setting: Setting, key: str) -> str:
             pictures.reading(str(path)),
             Image.open(path, formats=["PNG"]) as grid,
         ):
-            side, png = min(_CELLS_SHOWN * run.resolution, *grid.size), io.BytesIO()
-            grid.crop((0, 0, side, side)).resize((min(side, _PIXELS_SHOWN),) * 2).save(png, "PNG")
+            png = io.BytesIO()
+            _corner(grid, run.size).save(png, "PNG")
             return _figure(png.getvalue(), f"{setting.name}, seed {run.seed}", key)
     return ""
 

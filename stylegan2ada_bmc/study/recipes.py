@@ -1,9 +1,14 @@
-"""The result tables of the two papers, as sweeps. docs/metrics.md says how the budgets were derived."""
+"""The result tables of the two papers, as sweeps. docs/sweeps.md says how the budgets were derived."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from ..config.controllers import GAINS
+from ..config.fields import flag_of
 from ..config.settings import Settings
+from ..config.sweep_file import Entry, Sweep, axes_of
+from ..errors import InputError
 
 Flags = dict[str, Any]
 
@@ -36,7 +41,7 @@ class Recipe:
         return self.flags["metrics"][0]
 
     def overridden(self, given: Flags) -> Flags:
-        """The recipe's flags under the user's. Those that follow from others follow the user's too."""
+        """Return the recipe's flags under the user's. Those that follow from others follow the user's too."""
         flags = {"data": self.pictures.data} | self.flags | given
         if self.miyato_schedule:
             batch = flags.get("batch", Settings(cfg=flags["cfg"]).batch)
@@ -49,7 +54,7 @@ def _cropped(side: int) -> str:
 
 
 def _lsun(name: str, folder: str) -> Pictures:
-    """The paper does not say how many it took. NVIDIA takes the first 200,000 cats."""
+    """Return an LSUN set. The paper does not say how many it took. NVIDIA takes the first 200,000 cats."""
     conversion = f"--source={folder} {_cropped(256)} --max-images=200000"
     return Pictures(f"datasets/lsun-{name}200k.zip", 200_000, 256, conversion)
 
@@ -66,7 +71,7 @@ def _bmc(rho1: float, rho2: float) -> Flags:
 
 
 def _seven_days(pictures: Pictures, flags: Flags, figures: str) -> Recipe:
-    """`figures` are the baseline's and then Table 3's, row by row, each with the range over the last day."""
+    """Return a column of Table 3. `figures` begin with the baseline's, and each has its range over the last day."""
     gains = [{}, *(_bmc(rho1, rho2) for rho2 in (0.01, 0.001, 0.0001) for rho1 in (1, 0.1, 0.01))]
     published = [f"{figure.replace('/', ' (range ')})" for figure in figures.split()]
     return Recipe("the BMC paper's Table 3", pictures, flags | _FID, tuple(zip(gains, published, strict=True)))
@@ -88,7 +93,7 @@ def _nf(half_lambda: float) -> Flags:
 
 
 def _sngan(flags: Flags, baseline: str, controlled: str) -> Recipe:
-    """The paper follows Miyato's own code (pfnet-research/sngan_projection), where the preset follows StudioGAN."""
+    """Return a recipe that follows Miyato's own code, as the paper does, where the preset follows StudioGAN."""
     official = {
         "cfg": "sngan",
         "kimg": 16_000,  # 50,000 steps of G, each with 5 of D on 64 pictures
@@ -142,3 +147,24 @@ RECIPES = {
     "nf-sngan-hinge": _sngan({}, "8.22", "8.45"),
     "nf-sngan-wgan": _sngan(_WGAN, "3.29", "8.28"),
 }
+
+
+def with_recipe(asked: Sweep, name: str) -> Sweep:
+    """Return the recipe's sweep, under the user's settings and seeds."""
+    from ..data.catalogue import named  # which is slow to import, and --help lists the recipes
+
+    recipe = RECIPES[name]
+    clashes = [flag_of(setting) for setting in (*asked.lists, *asked.common) if setting in GAINS]
+    clashes += [f"a list for {flag_of(setting)}" for setting in asked.lists]
+    if asked.common.get("own_controllers"):
+        clashes.append("--controller")
+    if asked.entries or asked.ring:
+        clashes.append("a file's [[arms]] or [ring]")
+    if clashes:
+        raise InputError(f"--recipe={name} chooses its own gains, so {clashes[0]} cannot go with it.")
+    common = recipe.overridden(asked.common)
+    preparation, data = recipe.pictures.preparation, common["data"]
+    if preparation and not (named(data) or Path(data).exists()):
+        raise InputError(f"--recipe={name} needs {data}, or a --data like it: python dataset_tool.py {preparation}")
+    entries = tuple(Entry("", axes_of(gains), published) for gains, published in recipe.variants)
+    return Sweep(common, {}, asked.seeds, entries)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..config.controllers import GAINS
+from ..config.shape import Size
 from ..errors import InputError
 from ..storage.records import (
     BY_RUN,
@@ -20,7 +21,8 @@ from ..storage.records import (
     read_metric_records,
     read_records,
 )
-from .identity import settings_of
+from .arm_record import ArmRecord, read_record
+from .identity import PLUG_INS, settings_of
 
 
 class Method(NamedTuple):
@@ -48,7 +50,8 @@ class Run:
     seed: int
     settings: dict[str, Any]
     data_name: str
-    resolution: int
+    resolution: int  # which names the networks' blocks, and is a square picture's side
+    size: Size
     batch: int
     budget: float  # the kimg that it was to train for
     reached: float
@@ -56,6 +59,7 @@ class Run:
     own_metrics: list[str]
     scores: dict[str, list[Scores]]  # by result: the run's own, and any that calc_metrics measured in other ways
     diverged: bool
+    label: str = ""  # the name that a sweep's file gave its arm
 
     @property
     def name(self) -> str:
@@ -63,7 +67,7 @@ class Run:
 
     @property
     def has_controller(self) -> bool:
-        return any(self.settings.get(key) for key in GAINS)
+        return any(self.settings.get(key) for key in (*GAINS, PLUG_INS))
 
     @property
     def scored_itself(self) -> bool:
@@ -74,7 +78,7 @@ class Run:
         return bool(self.ticks) and images(self.reached) >= images(self.budget)
 
     def series(self, statistic: str) -> tuple[np.ndarray, np.ndarray]:
-        """kimg and the statistic's mean, for the ticks that have it."""
+        """Return kimg and the statistic's mean, for the ticks that have it."""
         points = [(tick["Progress/kimg"]["mean"], tick[statistic]["mean"]) for tick in self.ticks if statistic in tick]
         return tuple(np.array(points, float).reshape(-1, 2).T)  # type: ignore[return-value]
 
@@ -112,18 +116,30 @@ def _scores(path: Path, has_no_metrics: bool) -> dict[str, list[Scores]]:
     return scores
 
 
-def read_run(path: Path) -> Run:
+def _settings(options: dict[str, Any], arm: ArmRecord | None) -> dict[str, Any]:
+    """Return the run's settings, with those by which its sweep told its arm from the others."""
+    settings = settings_of(options)
+    if arm:
+        settings |= {name: value for name, value in arm.own.items() if value is not None or name not in settings}
+    return settings
+
+
+def read_run(path: Path, arm: ArmRecord | None = None) -> Run:
+    """Read a run as one of that arm, or else of the arm that its directory names, if any."""
+    arm = arm or read_record(path)
     try:
         options = json.loads((path / OPTIONS_FILE).read_bytes())
         data = options["training_set_kwargs"]
+        _, height, width = options.get("image_shape") or (3, data["resolution"], data["resolution"])
         ticks = read_records(path / "stats.jsonl")
         reached = float(ticks[-1]["Progress/kimg"]["mean"]) if ticks else 0.0
         return Run(
             path=path,
             seed=options["random_seed"],
-            settings=settings_of(options),
+            settings=_settings(options, arm),
             data_name=re.split(r"[/\\]", data["path"].rstrip("/\\"))[-1].removesuffix(".zip"),
             resolution=data["resolution"],
+            size=Size(width, height),
             batch=int(options.get("batch_size", 1)),
             budget=float(options.get("total_kimg", reached)),
             reached=reached,
@@ -131,13 +147,14 @@ def read_run(path: Path) -> Run:
             own_metrics=list(options.get("metrics") or ()),
             scores=_scores(path, options.get("metrics") == []),
             diverged=(path / DIVERGED_FILE).exists(),
+            label=arm.label if arm else "",
         )
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} cannot be read as a run directory ({type(error).__name__}: {error}).") from error
 
 
 def find_runs(paths: list[Path]) -> list[Run]:
-    """A folder of runs stands for all of them."""
+    """Read the runs at those paths. A folder of runs stands for all of them."""
     found: dict[Path, None] = {}
     for path in paths:
         inside = (

@@ -1,161 +1,168 @@
-"""Trains a baseline and a grid of controllers on the same seeds, and compares them."""
+"""One worker of a sweep: it trains the runs that no other worker has, and if it is the last, writes the report."""
 
-import itertools
 import logging
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from ..config.controllers import GAINS
-from ..config.resolve import resolve
-from ..config.settings import Settings
-from ..data.catalogue import named
+import torch
+
+from ..config.settings import MACHINE_FIELDS, Settings
+from ..config.stored_run import StoredRun
+from ..config.sweep_file import Sweep
+from ..engine.plugins import Plugins
 from ..errors import InputError
-from ..run import description, launch
+from ..metrics.request import default_samples
+from ..run import continuation, description, launch, state
+from ..run.directory import check_outdir
 from ..run.divergence import Diverged
-from ..run.forks import find_parent
+from ..run.machine import as_in_a_new_process
 from ..run.origin import plan_run
-from ..run.plan import Plan, default_metric
+from ..run.plan import Plan
 from ..runtime.devices import choose_device
 from ..runtime.launchers import torchrun_count
-from .comparison import Comparison, compare
-from .like_scores import answers_to
+from ..storage.own_files import check_replaceable
+from ..storage.shared_work import SharedWork
+from ..storage.sweep_index import INDEX_FILE, remove_index
+from .arm_record import Defaults
 from .likeness import likeness_notes
-from .recipes import RECIPES, Flags, Recipe
-from .report import check_report_place, write_report
-from .runs import read_run
+from .recipes import RECIPES, with_recipe
+from .report import check_report_place
+from .sweep_folder import SweepFolder
+from .sweep_report import write_sweep_report
+from .trials import Trial, Trials
 
 log = logging.getLogger(__name__)
 
-MAX_RUNS = 10_000
 
-
-def grid(common: Flags, lists: Mapping[str, Sequence[Any]], parent: Settings | None = None) -> list[Flags]:
-    """The baseline, and each distinct combination of the listed values."""
-    if math.prod(map(len, lists.values())) > MAX_RUNS:
-        raise InputError(f"A sweep has at most {MAX_RUNS:,} settings.")
-    # A preset's or a parent's controllers would otherwise ride along with those that are being tried.
-    start = baseline = dict.fromkeys(GAINS, 0.0)
-    if any(name.startswith("bmc") for name in lists):
-        start = {name: 0.0 for name in GAINS if not name.startswith("bmc")}
-    variants = [
-        baseline,
-        *(start | dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())),
-    ]
-    distinct: dict[str, Flags] = {}
-    for variant in variants:
-        distinct.setdefault(repr(vars(resolve(Settings(**common | variant), None, parent))), variant)
-    if len(distinct) < 2:
-        raise InputError(
-            "A sweep needs a controller to try, such as --bmc-rho1=0.1,1 or --nf-lambda=0.2, or a --recipe."
-        )
-    return list(distinct.values())
-
-
-def _check_recipe(name: str, common: Flags, lists: Mapping[str, Any]) -> None:
-    preparation, data = RECIPES[name].pictures.preparation, common["data"]
-    if lists:
-        raise InputError(
-            f"--recipe={name} chooses its own gains, so --{next(iter(lists)).replace('_', '-')} cannot go with it."
-        )
-    if preparation and not (named(data) or Path(data).expanduser().exists()):
-        raise InputError(f"--recipe={name} needs {data}, or a --data like it: python dataset_tool.py {preparation}")
-
-
-def _spelt(flags: Flags) -> str:
-    return " ".join(f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value) or "the baseline"
-
-
-def sweep(
-    flags: Flags,
-    lists: Mapping[str, Sequence[Any]],
-    seeds: Sequence[int],
-    recipe_name: str | None,
-    dry_run: bool,
+def run_sweep(
+    asked: Sweep,
+    plugins: Plugins = Plugins(),
+    recipe_name: str | None = None,
+    dry_run: bool = False,
     overwrite: bool = False,
 ) -> int | None:
-    """Return the signal that stopped the sweep, if one did.
-
-    Repeating the call carries on: finished runs are left as they are, and the one under way continues.
-    """
+    """Work until no run is left to take. Return the signal that stopped the worker, if one did."""
     if torchrun_count():
         raise InputError("A sweep starts its own processes: use --gpus instead of torchrun.")
-    recipe = RECIPES.get(recipe_name or "")
-    if recipe:  # one form, limit or buffer size holds for all its gains
-        flags = flags | {name: values[0] for name, values in lists.items() if name not in GAINS and len(values) == 1}
-        lists = {name: values for name, values in lists.items() if name not in flags}
-    common = {
-        "outdir": f"sweeps/{recipe_name or flags.get('cfg', 'auto')}",
-        **(recipe.overridden(flags) if recipe else flags),
-    }
-    outdir = Path(common["outdir"]).expanduser()
+    sweep = with_recipe(asked, recipe_name) if recipe_name else asked
+    outdir = Path(sweep.common.get("outdir") or f"sweeps/{recipe_name or sweep.common.get('cfg', 'auto')}")
+    check_outdir(outdir)
     check_report_place(outdir, overwrite)
-    if (start := common.pop("resume", "auto")) != "auto":
-        common["start_from"] = start
-    settings = {"resume" if name == "start_from" else name: value for name, value in common.items()}
-    if recipe_name:
-        _check_recipe(recipe_name, common, lists)
-    parent = find_parent(common["fork"]).run.settings if common.get("fork") else None
-    variants = [variant for variant, _ in recipe.variants] if recipe else grid(settings, lists, parent)
-    # By name, so that missing weights stop the sweep now and not at its report.
-    default = (default_metric(choose_device(flags.get("device", "auto"))),)
-    settings["metrics"] = common.setdefault("metrics", default)
-    if not settings["metrics"]:
-        raise InputError("A sweep needs a metric to compare by, so --metrics cannot be none.")
-    seeds = list(dict.fromkeys(seeds))
-    log.info(f"{len(variants)} settings x {len(seeds)} seeds, in {common['outdir']}")
-    plan = plan_run(Settings(**common | variants[-1]), dry_run=True)
-    notes = []
-    if recipe:
-        given = {name: value for name, value in settings.items() if name in flags or name == "resume"}
-        notes = likeness_notes(recipe, given, plan)
-    for note in notes:
-        log.info(note)
-    if dry_run:
-        _describe(plan, settings, variants)
-        return None
-    paths: dict[tuple[int, int], Path] = {}
-    for number, (seed, index) in enumerate(itertools.product(seeds, range(len(variants))), 1):
-        log.info(f"\nRun {number} of {len(seeds) * len(variants)}: {_spelt(variants[index])}, seed {seed}")
-        try:
-            ending = launch.train(Settings(**common | variants[index] | {"seed": seed, "resume": "auto"}))
-        except Diverged as error:
-            log.warning(str(error))
-            paths[seed, index] = error.run_dir
-            continue
-        if ending.signal:
+    check_replaceable(outdir, [INDEX_FILE], overwrite)
+    worker = _Worker(replace(sweep, common=sweep.common | {"outdir": str(outdir)}), plugins, outdir, dry_run)
+    recipe = RECIPES[recipe_name] if recipe_name else None
+    with ExitStack() as stack:
+        if not dry_run:
+            work = stack.enter_context(SharedWork(outdir))
+            worker.founding.enter_context(work.alone("founding the sweep"))
+            stack.enter_context(worker.founding)
+        trials = worker.join()
+        notes = []
+        if recipe:
+            given = {name: value for name, value in trials[-1].given.items() if name in {*asked.common, "resume"}}
+            notes = likeness_notes(recipe, given, worker.plan(trials[-1], dry_run=True))
+        for note in notes:
+            log.info(note)
+        if dry_run:
+            worker.describe(trials)
+            return None
+        if number := worker.train(trials, work):
             log.info("The sweep has stopped. The same command carries it on.")
-            return ending.signal
-        paths[seed, index] = ending.directory
-    log.info("")
-    write_report(_comparison(paths, seeds[0], recipe, notes), outdir, overwrite)
+            return number
+        if work.is_last:
+            write_sweep_report(trials, worker.folder.directories, outdir, recipe, notes, overwrite)
+        else:
+            log.info(work.farewell())
     return None
 
 
-def _describe(plan: Plan, settings: Flags, variants: Sequence[Flags]) -> None:
-    for variant in variants:
-        resolve(Settings(**settings | variant), plan.info.resolution, plan.parent.run.settings if plan.parent else None)
-    downloads = [f"Would download {download.url} to {download.path}" for download in plan.downloads]
-    listed = [f"  {_spelt(variant)}" for variant in variants]
-    log.info(
-        "\n".join(
-            [*listed, "", "The last of them:", *description.summary(plan), *downloads, "Dry run: nothing was trained."]
-        )
-    )
+class _Worker:
+    def __init__(self, sweep: Sweep, plugins: Plugins, outdir: Path, dry_run: bool) -> None:
+        self.sweep = sweep
+        self.plugins = plugins
+        self.own_defaults = _own_defaults(sweep)
+        self.trials = Trials(sweep, dry_run)
+        self.trials.refuse_a_lone_arm(self.own_defaults)
+        self.trials.checked(self.own_defaults, plugins)  # before anything is written
+        self.folder = SweepFolder(outdir, self.trials)
+        # Holds the other workers back until the folder has a run from which they can learn the sweep's defaults.
+        self.founding = ExitStack()
+
+    def join(self) -> list[Trial]:
+        """Return the trials, under the defaults of the worker that began the sweep."""
+        defaults = self.folder.defaults_in_use(self.own_defaults)
+        if defaults:
+            self.founding.close()
+        else:
+            defaults = self.own_defaults
+        trials = self.trials.checked(defaults, self.plugins)
+        self.trials.say_which_are_the_same(defaults)
+        seeds = len(self.sweep.seeds)
+        log.info(f"{len(trials) // seeds} settings x {seeds} seeds, in {self.folder.path}")
+        if defaults != self.own_defaults:
+            log.info(
+                f"The sweep was begun on {defaults.device} with --gpus={defaults.gpus}, "
+                "and keeps the metric, the sample count and the sizes that are the defaults there."
+            )
+        return trials
+
+    def train(self, trials: Sequence[Trial], work: SharedWork) -> int | None:
+        """Train each trial that falls to this worker. Return the signal that stopped one, if any did."""
+        by_name = {trial.name: trial for trial in trials}
+        for name in work.take(by_name, lambda name: self.folder.progress_of(by_name[name])):
+            trial = by_name[name]
+            log.info(f"\nRun {trials.index(trial) + 1} of {len(trials)}: {trial.title}")
+            with as_in_a_new_process():
+                plan = self.plan(trial, self.folder.run_of(trial), self.folder.fork_point(trial, trials))
+                with work.alone():  # or two directories of different names could get one number
+                    remove_index(self.folder.path)
+                    run_dir, train_there = launch.prepare(plan)
+                    self.folder.assign(trial, run_dir)
+                self.founding.close()
+                try:
+                    if number := train_there().signal:
+                        return number
+                except Diverged as error:
+                    log.info(str(error))  # a warning would be copied to the next run's log
+        return None
+
+    def plan(
+        self, trial: Trial, begun: StoredRun | None = None, fork_at: int | None = None, dry_run: bool = False
+    ) -> Plan:
+        if begun and state.saved_images(begun.path):
+            plan = plan_run(_continuing(trial, begun), self.plugins, dry_run)
+        else:
+            plan = plan_run(trial.request(fork_at), self.plugins, dry_run)
+            if begun:  # it was killed before it had saved anything, and begins again
+                continuation.check_history_is_safe(begun)
+                plan = replace(plan, continues=begun.path)
+        if plan.settings.metric_samples:
+            return plan
+        device = torch.device(trial.record.defaults.device)
+        requests = [replace(request, samples=default_samples(request.name, device)) for request in plan.requests]
+        return replace(plan, requests=tuple(requests))
+
+    def describe(self, trials: Sequence[Trial]) -> None:
+        firsts = [trial for trial in trials if trial.settings.seed == self.sweep.seeds[0]]
+        downloads = {}
+        for trial in firsts:
+            plan = self.plan(trial, dry_run=True)
+            downloads |= {download.url: download.path for download in plan.downloads}
+        lines = [f"  {trial.arm.title}" for trial in firsts]
+        lines += ["", "The last of them:", *description.summary(plan)]
+        lines += [f"Would download {url} to {path}" for url, path in downloads.items()]
+        log.info("\n".join([*lines, "Dry run: nothing was trained."]))
 
 
-def _comparison(
-    paths: Mapping[tuple[int, int], Path], first_seed: int, recipe: Recipe | None, notes: Sequence[str]
-) -> Comparison:
-    runs = {key: read_run(path.resolve()) for key, path in paths.items()}
-    metric = None
-    if recipe and any(answers_to(result, recipe.metric) for run in runs.values() for result in run.scores):
-        metric = recipe.metric
-    comparison = compare(list(runs.values()), metric, paths[first_seed, 0], use_best=bool(recipe and recipe.use_best))
-    if recipe:
-        for setting in comparison.settings:
-            index = next(index for (_, index), run in runs.items() if run is setting.runs[0])
-            setting.published = recipe.variants[index][1]
-        comparison.notes += [f"The paper's figures are {recipe.metric} from {recipe.source}.", *notes]
-    return comparison
+def _own_defaults(sweep: Sweep) -> Defaults:
+    device = choose_device(sweep.common.get("device", "auto"))
+    return Defaults(device="cuda" if device.type == "cuda" else "cpu", gpus=sweep.common.get("gpus", 1))
+
+
+def _continuing(trial: Trial, run: StoredRun) -> Settings:
+    """Return the request to carry that run on, on this machine and to the trial's length."""
+    changes = {name: getattr(trial.settings, name) for name in (*MACHINE_FIELDS, "kimg", "data", "metrics")}
+    changes["skip_unreadable"] = trial.given.get("skip_unreadable", run.settings.skip_unreadable)
+    return Settings(**changes, resume=run.path.absolute())

@@ -20,7 +20,8 @@ def caption(comparison: Comparison) -> str:
     which = "the best up to" if comparison.use_best else "at"
     direction = "higher" if higher_is_better(comparison.metric) else "lower"
     measured = f"{comparison.metric} on {comparison.samples:,} samples"
-    return f"{measured}, {which} {comparison.kimg:g} kimg; {direction} is better."
+    where = "each run's end" if comparison.at_ends else f"{comparison.kimg:g} kimg"
+    return f"{measured}, {which} {where}; {direction} is better."
 
 
 def _cells(setting: Setting, comparison: Comparison) -> dict[str, str]:
@@ -80,7 +81,7 @@ def as_csv(comparison: Comparison) -> str:
             "setting": setting.name,
             "metric": comparison.metric,
             "samples": comparison.samples,
-            "kimg": comparison.kimg,
+            "kimg": setting.runs[0].budget if comparison.at_ends else comparison.kimg,
             "seeds": len(setting.runs),
             "diverged": len(setting.runs) - len(setting.measures),
             "mean": setting.mean("score"),

@@ -1,80 +1,59 @@
-"""The controller study's runner, its choice of gains, and that the manual shows its numbers."""
+"""The controller study's sweep files, its choice of gains, and that the manual shows its numbers."""
 
 import math
-import signal
 
 import pytest
 from click.testing import CliRunner
+from helpers import succeed
 
-from experiments import protocol, results, running, tables
+from experiments import files, results, tables
 from experiments.__main__ import main
-from experiments.protocol import EXPERIMENTS, Arm, Experiment, Stage
+from experiments.files import EXPERIMENTS, Experiment, Stage
 from experiments.results import Row
-from stylegan2ada_bmc.engine.engine import Engine
-from stylegan2ada_bmc.errors import InputError
-
-PENALTY = Arm("R1", ({"gamma": 0.1}, {"gamma": 1.0}))
-ON_TOP = Arm("PD", ({"pd_gain": 1.0},), "R1")
+from stylegan2ada_bmc.config.arms import spelt
+from stylegan2ada_bmc.config.sweep_file import Entry, Sweep
+from stylegan2ada_bmc.run.result import Run
 
 
 def row(flags, seed, score, diverged=0, arm="R1", **others):
-    return Row("test", arm, results.spelt(flags), seed, diverged, score, 0.0, 0.001, 1.0, **others)
+    return Row("test", arm, spelt(flags), seed, diverged, score, 0.0, 0.001, 1.0, **others)
+
+
+def stage(seeds, *entries):
+    return Stage.of(Sweep(seeds=seeds, entries=entries))
+
+
+def collect(*arguments):
+    return CliRunner().invoke(main, ["collect", *map(str, arguments)], catch_exceptions=False)
 
 
 def test_gains_are_chosen_on_the_tuning_seeds_alone_and_divergence_loses():
-    experiment = Experiment("test", "", {"cfg": "demo"}, (PENALTY, ON_TOP), Stage((0,), 1), Stage((8, 9), 1))
-    weak, strong = PENALTY.candidates
+    tuning = stage((8, 9), Entry("R1", {"gamma": [0.1, 1.0]}))
+    experiment, weak, strong = Experiment("test", False, tuning, tuning), {"gamma": 0.1}, {"gamma": 1.0}
     rows = [row(weak, 8, 50), row(weak, 9, 50), row(strong, 8, 10), row(weak, 0, 1)]
-    assert results.chosen(rows, experiment, ON_TOP) is None
-    assert results.chosen([*rows, row(strong, 9, 80)], experiment, ON_TOP) == {"gamma": 1.0, "pd_gain": 1.0}
-    assert results.chosen([*rows, row(strong, 9, math.nan, diverged=1)], experiment, PENALTY) == weak
+    assert results.best_gains(rows, experiment) == {}
+    assert results.best_gains([*rows, row(strong, 9, 80)], experiment) == {"R1": strong}
+    assert results.best_gains([*rows, row(strong, 9, math.nan, diverged=1)], experiment) == {"R1": weak}
 
 
-def test_a_study_tunes_reports_and_repeats_nothing(pictures, resnet_flag, tmp_path):
-    weights = (tuple(resnet_flag.split("=")[1:]),)
-    on_images = protocol._IMAGES | {
-        "cfg": "demo",
-        "cmax": 4,
-        "batch": 4,
-        "metric_weights": weights,
-        "metric_samples": 10,
-    }
-    study = [
-        Experiment("ring", "", {"loss": "logistic"}, (PENALTY, ON_TOP), Stage((0, 1), 3), Stage((9,), 2)),
-        Experiment("images", "", on_images | {"device": "cpu"}, (Arm("none"),), Stage((0,), 0.008)),
-    ]
+def test_sweeps_that_have_ended_are_collected_once_under_the_stored_rows_names(pictures, resnet_flag, tmp_path):
+    ring = tmp_path / "ring.toml"
+    ring.write_text((files.FOLDER / "ring-long.toml").read_text().replace("25000", "3"))
+    succeed("sweep", f"--config={ring}", f"--outdir={tmp_path}/ring-long", "--seeds=20")
+    on_images = tmp_path / "images.toml"
+    on_images.write_text("[[arms]]".join((files.FOLDER / "stylegan2-tuning.toml").read_text().split("[[arms]]")[::3]))
+    small = "--kimg=0.008", "--batch=4", "--cmax=4", "--metric-samples=10", resnet_flag, "--device=cpu"
+    succeed("sweep", f"--config={on_images}", f"--data={pictures}", f"--outdir={tmp_path}/stylegan2-tuning", *small)
     path = tmp_path / "results.csv"
-    running.run(study, str(pictures), tmp_path, path)
+    line = tmp_path / "ring-long", tmp_path / "stylegan2-tuning", f"--results={path}"
+    assert "Added 4 runs" in collect(*line).output
     rows, written = results.read(path), path.read_bytes()
-    tuned = results.spelt(results.chosen(rows, study[0], PENALTY))
-    assert [(one.flags, one.seed) for one in rows] == [
-        *(("--gamma=0.1", 9), ("--gamma=1.0", 9), (tuned, 0), (tuned, 1)),
-        *((f"{tuned} --pd-gain=1.0", 0), (f"{tuned} --pd-gain=1.0", 1), ("", 0)),
-    ]
-    assert 0 < rows[-1].score != rows[-1].untrained_score
-    running.run(study, str(pictures), tmp_path, path)
+    assert {one.key for one in rows} < {one.key for one in results.read(results.DEFAULT_PATH)}
+    scores = Run(max(tmp_path.glob("stylegan2-tuning/0*"))).scores["fd_resnet18"]
+    assert (rows[-1].untrained_score, rows[-1].score) == pytest.approx((scores[0.004], scores[0.008]), rel=1e-4)
+    assert "Added 0 runs" in collect(*line).output
     assert path.read_bytes() == written
-
-
-def test_a_stopped_study_says_so_and_then_gives_the_same_figures(pictures, resnet_flag, tmp_path, monkeypatch):
-    flags = protocol._IMAGES | {"cfg": "demo", "cmax": 4, "batch": 4, "metric_samples": 10, "device": "cpu"}
-    flags["metric_weights"] = (tuple(resnet_flag.split("=")[1:]),)
-    study = [Experiment("images", "", flags, (Arm("none"),), Stage((0,), 0.01))]
-    running.run(study, str(pictures), tmp_path / "unbroken", tmp_path / "unbroken.csv")
-    iterate = Engine.iterate
-
-    def interrupted(*arguments):
-        signal.raise_signal(signal.SIGTERM)
-        iterate(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="143"):
-        patch.setattr(Engine, "iterate", interrupted)
-        running.run(study, str(pictures), tmp_path / "stopped", tmp_path / "stopped.csv")
-    assert results.read(tmp_path / "stopped.csv") == []
-    running.run(study, str(pictures), tmp_path / "stopped", tmp_path / "stopped.csv")
-    (unbroken,), (continued,) = results.read(tmp_path / "unbroken.csv"), results.read(tmp_path / "stopped.csv")
-    assert continued.score == unbroken.score != unbroken.untrained_score
-    assert math.isnan(continued.cpu_seconds)  # only its last part was timed
+    assert "not the folder of a sweep that has ended" in collect(pictures, f"--results={path}").output
 
 
 def test_the_results_may_have_blank_lines_but_not_be_another_file(tmp_path):
@@ -83,8 +62,7 @@ def test_the_results_may_have_blank_lines_but_not_be_another_file(tmp_path):
     path.write_text(path.read_text().replace("\n", "\n\n"))
     assert [one.score for one in results.read(path)] == [1, 2]
     path.write_text("shop,price\n")
-    with pytest.raises(InputError, match="not a results file"):
-        running.run(EXPERIMENTS[:1], "", tmp_path, path)
+    assert "not a results file" in collect(tmp_path, f"--results={path}").output
     assert path.read_text() == "shop,price\n"
 
 
@@ -95,7 +73,7 @@ def test_a_mistyped_results_file_does_not_empty_the_manuals_tables(tmp_path, mon
 
 
 def test_a_tables_intervals_and_failures():
-    experiment = Experiment("test", "", {"cfg": "demo"}, (Arm("none"), Arm("NF")), Stage((0, 1, 2), 1))
+    experiment = Experiment("test", False, stage((0, 1, 2), Entry("none", {}), Entry("NF", {})))
     scores = {"none": (10, 20, 30), "NF": (5, 15.2, math.nan)}
     rows = [
         row({}, seed, score, math.isnan(score), arm, untrained_score=25)
@@ -116,9 +94,21 @@ def test_a_remade_table_has_one_blank_line_after_it(old):
     assert tables.with_tables(f"{marker}\n{old}Prose.\n", rows) == f"{marker}\n\n{table}\n\nProse.\n"
 
 
+def test_the_files_ask_for_just_the_stored_runs_and_report_the_gains_that_tuning_chose():
+    rows, asked = results.read(results.DEFAULT_PATH), []
+    for experiment in EXPERIMENTS:
+        for arms, seeds in filter(None, (experiment.report, experiment.tuning)):
+            asked += [(experiment.name, arm.entry.name, spelt(arm.own), seed) for arm in arms for seed in seeds]
+        reported = {arm.entry.name: arm.own for arm in experiment.report.arms}
+        best = results.best_gains(rows, experiment)
+        assert best == {name: reported[name] for name in best}
+        if experiment.tuning:
+            assert best.keys() == {arm.entry.name for arm in experiment.tuning.arms}
+            assert not set(experiment.tuning.seeds) & set(experiment.report.seeds)
+    assert sorted(asked) == sorted(one.key for one in rows)
+
+
 def test_the_manual_shows_the_whole_study():
     rows, page = results.read(results.DEFAULT_PATH), tables.PAGE.read_text(encoding="utf-8")
     for experiment in EXPERIMENTS:
-        assert not set(experiment.tuning.seeds) & set(experiment.report.seeds)
-        assert running.pending(rows, experiment) == []
         assert f"<!-- {experiment.name} -->\n\n{tables.table(rows, experiment)}" in page
