@@ -20,7 +20,10 @@ def _device(tensor):
 
 
 def _wanted(device):
-    return device or torch.utils._device.CURRENT_DEVICE or CPU
+    """`with torch.device(...)` sets no variable: it shows only among the modes."""
+    modes = [] if device else torch.overrides._get_current_function_mode_stack()
+    contexts = [mode.device for mode in modes if isinstance(mode, torch.utils._device.DeviceContext)]
+    return device or (contexts[-1] if contexts else CPU)
 
 
 def _factory(original):

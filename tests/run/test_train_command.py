@@ -15,6 +15,7 @@ from helpers import TINY, last_snapshot, refusal, script, succeed, ticks, train,
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from stylegan2ada_bmc.runtime.console import format_duration
 from stylegan2ada_bmc.snapshots import load_snapshot
 from stylegan2ada_bmc.snapshots.privacy import shareable
 
@@ -61,7 +62,8 @@ def test_the_logs(finished_run):
     assert all(line.keys() == OUR_STATISTICS | UPSTREAM_STATISTICS for line in lines)
     assert [lines[0][f"Loss/scores/{side}"]["num"] for side in ("fake", "real")] == [16, 16]
     log = (finished_run / "log.txt").read_text()
-    assert "BMC in the paper form for logits within 4, rho1 0.1, rho2 0.01; NF, lambda 0.2, 100 batches in 2 MiB" in log
+    assert "BMC in the paper form for logits within 4, rho1 0.1, rho2 0.01; NF, lambda 0.2" in log
+    assert "NF keeps 100 batches in 2 MiB" in log
     layout = r"tick 2     kimg 0\.0      time \d.{11} sec/tick .{7} sec/kimg .{7} maintenance .{6} cpumem .{6} "
     assert re.search(layout + r"gpumem 0\.00   reserved 0\.00   augment 0\.\d{3}\n", log)
     events = EventAccumulator(str(finished_run)).Reload().Scalars("Loss/D/nf")
@@ -161,7 +163,7 @@ def test_a_dry_run_prints_the_settings_and_writes_nothing(pictures, tmp_path):
     ("flags", "cause"),
     [
         ("--bmc-rho1=-0.1", "--bmc-rho1"),
-        ("--bmc-rho2=nan", "not a finite number"),
+        ("--bmc-rho2=nan", "should be a finite number"),
         ("--nf-lambda=inf", "--nf-lambda"),
         ("--gamma=0,5", "--gamma"),
         ("--bmc-form=state --bmc-limit=3", "--bmc-limit"),
@@ -199,3 +201,16 @@ def test_help_does_not_import_torch():
     assert "--bmc-rho1" in result.stdout
     assert not re.search(r"\| +torch$", result.stderr, re.MULTILINE)
     assert re.search(r"\| +click$", result.stderr, re.MULTILINE)
+
+
+def test_a_run_estimates_its_memory_and_its_time(pictures, tmp_path):
+    def gibibytes(*flags):
+        output = succeed("train", f"--data={pictures}", "--resolution=256", "--metrics=none", "-n", *flags)
+        return float(re.search(r"Memory: +about ([\d.]+) GiB", output)[1])
+
+    few, more, most = (gibibytes(f"--batch-gpu={size}") for size in (4, 8, 16))
+    assert most - more == pytest.approx(2 * (more - few), abs=0.03)
+    assert 0 < 2 * few - more < 1.5  # what is left for the weights, of which there are 47 million
+    run = train(pictures, tmp_path, "--tick=0.008")
+    pace = ticks(run)[2]["Timing/sec_per_kimg"]["mean"]
+    assert f"the other 0.016 kimg take {format_duration(0.016 * pace)}," in (run / "log.txt").read_text()
