@@ -15,7 +15,7 @@ _NATURAL_POWER = (10 / 13, 1 / 13, 1 / 13, 1 / 13)  # per octave band, lowest fi
 
 
 def recolour(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
-    """Each step acts on the grey axis and on the plane across it separately, so they combine as scalars."""
+    """Change the colours. Each step acts on the grey axis and the plane across it separately, as a scalar."""
 
     def value(name: str, neutral: float) -> Tensor:
         return drawn[name].view(-1, 1, 1, 1) if name in drawn else images.new_full((1, 1, 1, 1), neutral)
@@ -30,7 +30,7 @@ def recolour(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
 
 
 def band_filters() -> np.ndarray:
-    """The four octave bands' filters, [4, 43], lowest first. They sum to the identity."""
+    """Return the four octave bands' filters, [4, 43], lowest first. They sum to the identity."""
 
     def low_pass(spacing: int) -> np.ndarray:
         taps = np.zeros(6 * spacing + 1)
@@ -46,7 +46,7 @@ def band_filters() -> np.ndarray:
 
 @functools.cache
 def _band_matrices(size: int, device: torch.device) -> Tensor:
-    """Each band's filter as a [size, size] matrix, with the border reflected as often as it takes."""
+    """Return each band's filter as a [size, size] matrix, with the border reflected as often as it takes."""
     filters = band_filters()
     sources = np.pad(np.arange(size), filters.shape[1] // 2, mode="reflect")
     matrices = np.zeros((len(filters), size, size), np.float32)

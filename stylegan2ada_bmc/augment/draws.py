@@ -55,7 +55,7 @@ _PARAMETERS = {
 
 
 def draw(steps: Collection[str], p: Tensor, shape: torch.Size, rng: torch.Generator | None) -> dict[str, Tensor]:
-    """Parameters for a batch of this shape. How much of the stream is used does not depend on p."""
+    """Return parameters for a batch of this shape. How much of the stream is used does not depend on p."""
     count, stream = shape[0], {"generator": rng, "device": p.device}
 
     def sample(source: Callable[..., Tensor], *size: int) -> Tensor:

@@ -31,7 +31,7 @@ def _taps(device: torch.device) -> Tensor:
 
 
 def _source_map(drawn: Mapping[str, Tensor], width: int, height: int) -> tuple[Tensor, Tensor]:
-    """Where each output point is read. Each coordinate is [N, 3]: the weights of x and of y, and an offset."""
+    """Return where each output point is read. Each coordinate is [N, 3]: the weights of x and of y, and an offset."""
     some = next(iter(drawn.values()))
     x, y, one = torch.eye(3, device=some.device).expand(len(some), 3, 3).unbind(1)
 
@@ -64,7 +64,7 @@ def _source_map(drawn: Mapping[str, Tensor], width: int, height: int) -> tuple[T
 
 
 def _margins(coordinate: Tensor, size: int, width: int, height: int) -> Tensor:
-    """How far to reflect before and after the image on one axis, for the whole batch."""
+    """Return how far to reflect before and after the image on one axis, for the whole batch."""
     extent = coordinate[:, 0].abs() * ((width - 1) / 2) + coordinate[:, 1].abs() * ((height - 1) / 2)
     reach = torch.stack([extent - coordinate[:, 2], extent + coordinate[:, 2]]).amax(1)
     return (reach - (size - 1) / 2 + _OVERHANG).clamp(0, size - 1).ceil()
@@ -86,7 +86,7 @@ def _enlarge(images: Tensor) -> Tensor:
 
 
 def warp(images: Tensor, drawn: Mapping[str, Tensor], fixed_shapes: bool | None = None) -> Tensor:
-    """With `fixed_shapes`, no value is read on the host. The result is the same either way."""
+    """Move the images. With `fixed_shapes`, no value is read on the host. The result is the same either way."""
     height, width = images.shape[2:]
     x, y = _source_map(drawn, width, height)
     margins = torch.cat([_margins(x, width, width, height), _margins(y, height, width, height)])

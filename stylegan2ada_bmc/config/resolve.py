@@ -90,7 +90,7 @@ def _preset(cfg: str, given: Values, resolution: int | None) -> Values:
 
 
 def _preset_for_start(asked: Settings, resolution: int | None) -> Values:
-    """A network to start from lays its architecture over the preset, and without --cfg chooses its family's."""
+    """Return the preset under the start network's architecture. Without --cfg it is that family's preset."""
     given, cfg = asked.given, asked.cfg
     architecture = Settings(**asked.start_layout.get("settings", {})).given
     family = architecture.pop("family", None)
@@ -100,7 +100,7 @@ def _preset_for_start(asked: Settings, resolution: int | None) -> Values:
 
 
 def _inherited(parent: Settings, given: Values, resolution: int | None) -> Values:
-    """A fork's defaults are its parent's settings. Another --cfg changes those in which the two presets differ."""
+    """Return a fork's defaults: its parent's settings. Another --cfg changes those in which the two presets differ."""
     values = dict(vars(parent))
     if given.get("cfg", parent.cfg) != parent.cfg:
         old, new = _preset(parent.cfg, given, resolution), _preset(given["cfg"], given, resolution)

@@ -4,6 +4,7 @@ import difflib
 import functools
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import ModelWrapValidatorHandler, TypeAdapter, ValidationError, model_validator
@@ -51,6 +52,9 @@ class Settings(Machine, Output, Augmentation, Networks, Optimiser, Objective, Co
     def override(self, **values: Any) -> "Settings":
         """Return a copy with these given too. Earlier settings that they leave with no meaning are dropped."""
         values = by_field_name(values)
+        starts_from_network = self.resume not in ("noresume", "auto") and not Path(self.resume).is_dir()
+        if values.get("resume") == "auto" and starts_from_network:  # a requeued job must not lose that network
+            values = {"start_from": self.resume} | values
         merged = Settings(**self.given | values)
         kept = {name: value for name, value in self.given.items() if self.misuse(name) or not merged.misuse(name)}
         return Settings(**kept | values)

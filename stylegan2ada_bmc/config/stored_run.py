@@ -71,7 +71,7 @@ def read_run(run_dir: Path) -> StoredRun:
 
 
 def _from_version_1(run: StoredRun) -> StoredRun:
-    """It has no fingerprint, and does not tell a default metric from one that was asked for."""
+    """Migrate a run that has no fingerprint, and does not tell a default metric from one that was asked for."""
     settings = run.settings.derive(folder_numbers_are_labels=run.settings.cond, skip_unreadable=True)
     if settings.metrics and settings.metrics in [("fid50k_full",), ("fd_resnet18",)]:
         return run._replace(settings=settings.derive(metrics=None), default_metric=settings.metrics[0])

@@ -30,7 +30,7 @@ class Derivative(Controller):
         return {"Loss/D/pd": self.gain * (seen.loss(seen.real_logits, seen.fake_logits).mean() - before)}
 
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
-        """The passes are cut differently now, so one iteration goes without the term."""
+        """Take nothing: the passes are cut differently now, so one iteration goes without the term."""
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"previous": self._previous}

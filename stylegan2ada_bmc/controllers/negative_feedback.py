@@ -91,7 +91,7 @@ class NegativeFeedback(Controller):
         return capacity * (math.prod(shape) * per_value + 2 * label_dim * torch.float32.itemsize)
 
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
-        """The stored samples are dealt out afresh, and none is lost."""
+        """Deal the stored samples out afresh, losing none."""
         for name, buffer in (("reals", self.reals), ("fakes", self.fakes)):
             dealt = 0
             for state in states:

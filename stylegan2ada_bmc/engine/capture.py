@@ -41,7 +41,7 @@ class Recorder:
         return graph.replay
 
     def _close_pool(self) -> None:
-        """If CUDA itself refused the capture, torch 2.11 leaves the pool open, and never frees cached memory again."""
+        """Close the pool, which torch 2.11 leaves open if CUDA refused the capture. No cache is freed until then."""
         with contextlib.suppress(RuntimeError):  # it was closed
             torch._C._cuda_endAllocateToPool(self.device.index, self.pool)
             torch._C._cuda_releasePool(self.device.index, self.pool)

@@ -122,7 +122,7 @@ class GraphedPhase:
         self._graph, self._next = None, self.work
 
     def _warm_up(self, passes: list[Pass]) -> Logged:
-        """cuDNN tries its algorithms now, in far more memory than the phase needs."""
+        """Run once unmeasured, since cuDNN now tries its algorithms in far more memory than the phase needs."""
         self._next = self._measure
         return self.work(passes)
 
@@ -140,7 +140,7 @@ class GraphedPhase:
         return self._attempt(self._record, passes)
 
     def _attempt(self, step: Callable[[list[Pass], Effects], Logged], passes: list[Pass]) -> Logged:
-        """If the step fails, undo it and run plainly. A fault of the phase's own then shows again."""
+        """Take the step, or if it fails, undo it and run plainly. A fault of the phase's own then shows again."""
         assert self.effects is not None
         bring_back = self.effects.keep()
         try:
@@ -159,7 +159,7 @@ class GraphedPhase:
         return self.work(passes)
 
     def _check(self, passes: list[Pass], effects: Effects) -> Logged:
-        """The plain phase runs last, so its results are the ones that count."""
+        """Compare a replay with the plain phase, which runs last so that its results count."""
         assert self._graph is not None
         bring_back = effects.keep()
         replayed = effects.results(self._graph(passes))

@@ -22,7 +22,7 @@ class LossScale(nn.Module):
         self.register_buffer("steps_since_change", torch.zeros((), dtype=torch.int32))
 
     def inner(self) -> Tensor:
-        """The factor for a penalty's inner gradient. It and the outer one each get half of the range gained."""
+        """Return the factor for a penalty's inner gradient. It and the outer one each get half of the range gained."""
         return self.weight.sqrt()
 
     def excuse(self, not_finite: Tensor) -> Tensor:

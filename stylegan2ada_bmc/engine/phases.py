@@ -188,7 +188,7 @@ def _fake_labels(batch: Pass) -> Tensor:
 
 
 def _generator_terms(controller: Controller, fake: Tensor, first: int, repeats: int) -> Terms:
-    """A controller may pair G's samples with D's, so it is shown as many at a time as D's pass has."""
+    """Return the controller's terms. It may pair G's samples with D's, so it sees as many at a time as D's pass has."""
     if repeats == 1:
         return controller.generator_terms(fake, first)
     groups = [controller.generator_terms(part, first) for part in fake.chunk(repeats)]

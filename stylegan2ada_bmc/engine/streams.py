@@ -34,7 +34,7 @@ class Streams:
         return {"device": self._device.type} | {name: stream.get_state() for name, stream in self._all().items()}
 
     def restore(self, state: dict[str, Any] | None, images_seen: int) -> None:
-        """A process with no saved streams, or with another device's, starts ones that nobody has used."""
+        """Take up the saved streams. With none, or with another device's, start ones that nobody has used."""
         for name, stream in self._all().items():
             if state and state["device"] == self._device.type:
                 stream.set_state(state[name].clone())

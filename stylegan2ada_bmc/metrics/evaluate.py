@@ -125,7 +125,7 @@ def evaluate(
     progress: bool = True,
     labels: LabelPool | None = None,
 ) -> dict[str, Any]:
-    """Every process calls this, and all get the same record or the same Failure.
+    """Return the metric's record. Every process calls this, and all get the same record or the same Failure.
 
     `G` is a generator, or a Dataset of the pictures to score.
     """

@@ -29,7 +29,7 @@ from .formulas import Moments
 from .labels import LabelPool
 from .request import Request
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3  # a change to how any picture is read needs a new one
 
 # Feeds every batch of rows, in order, to the function that it is given.
 Stream = Callable[[Callable[[np.ndarray], object]], None]
@@ -74,7 +74,7 @@ class Features:
         return run
 
     def draws(self, number: int, size: int, z_dim: int) -> tuple[np.random.Generator, Tensor, Tensor]:
-        """A batch's own random stream, latents, and labels drawn at random."""
+        """Return a batch's own random stream, latents, and labels drawn at random."""
         rng = np.random.default_rng(number)
         z = rng.standard_normal((size, z_dim), np.float32)
         labels = self.labels.label_rows(rng.integers(len(self.labels), size=size))
@@ -120,7 +120,7 @@ class Features:
         return moments.result()
 
     def to_file(self, stream: Stream, path: Path, count: int, dtype: type) -> np.ndarray:
-        """The rows as a memory map."""
+        """Return the rows as a memory map."""
         with contextlib.ExitStack() as stack:
             append = self.processes.locally(lambda: stack.enter_context(feature_files.writing(path)))
             stream(lambda rows: append(rows.astype(dtype).tobytes()))

@@ -22,7 +22,7 @@ class Moments:
         self._count, self._sum, self._products = self._count + len(x), self._sum + x.sum(0), self._products + x.T @ x
 
     def result(self) -> np.ndarray:
-        """The mean as the first row, and the covariance below it."""
+        """Return the mean as the first row, and the covariance below it."""
         mean, second = (torch.as_tensor(total).cpu().numpy() / self._count for total in (self._sum, self._products))
         return np.vstack([mean, second - np.outer(mean, mean)])
 
@@ -40,7 +40,7 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def squared_mmd(real: np.ndarray, fake: np.ndarray) -> float:
-    """The unbiased estimate, with the kernel (x·y/d + 1)³."""
+    """Return the unbiased estimate, with the kernel (x·y/d + 1)³."""
     x, y = (torch.tensor(rows, dtype=torch.float64) for rows in (real, fake))
 
     def kernel(a: Tensor, b: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ BlockMap = Callable[[Callable[[int], np.ndarray], range], Iterable[np.ndarray]]
 def coverage(
     manifold: np.ndarray, probes: np.ndarray, device: torch.device | str = "cpu", spread: BlockMap = map, k: int = 3
 ) -> float:
-    """The share of probes that lie within some manifold point's distance to its k-th neighbour."""
+    """Return the share of probes that lie within some manifold point's distance to its k-th neighbour."""
 
     def block(rows: np.ndarray, start: int) -> Tensor:
         return torch.tensor(rows[start : start + _BLOCK]).to(device).float()
@@ -95,13 +95,13 @@ def coverage(
 
 
 def trimmed_mean(values: np.ndarray) -> float:
-    """The mean within the 1st and 99th percentiles."""
+    """Return the mean within the 1st and 99th percentiles."""
     low, high = np.percentile(values, 1, method="lower"), np.percentile(values, 99, method="higher")
     return float(values[(values >= low) & (values <= high)].mean(dtype=np.float64))
 
 
 def slerp(a: Tensor, b: Tensor, t: Tensor) -> Tensor:
-    """From a's direction towards b's on the unit sphere, row by row."""
+    """Move from a's direction towards b's on the unit sphere, row by row."""
     a, b = (row / row.norm(dim=1, keepdim=True) for row in (a, b))
     cosine = (a * b).sum(1, keepdim=True)
     across, angle = b - cosine * a, t * cosine.clamp(-1, 1).acos()

@@ -16,7 +16,7 @@ class LabelPool:
 
     @classmethod
     def of_counts(cls, counts: list[int]) -> "LabelPool":
-        """Each class as often as its count says."""
+        """Return a pool with each class as often as its count says."""
         return cls(np.repeat(np.arange(len(counts)), counts), len(counts))
 
     def __len__(self) -> int:
@@ -29,6 +29,6 @@ class LabelPool:
 
 
 def class_counts(dataset: Dataset) -> list[int] | None:
-    """How many of all the pictures each class has. None if the labels are not classes."""
+    """Return how many of all the pictures each class has. None if the labels are not classes."""
     labels = dataset.whole(mirror=False).labels
     return np.bincount(labels, minlength=dataset.info.label_dim).tolist() if labels.ndim == 1 else None

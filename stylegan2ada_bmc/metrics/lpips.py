@@ -19,7 +19,7 @@ _SMALLEST, _LARGEST = 16, 256
 
 
 def channel_weights() -> dict[str, Tensor]:
-    """The learned weights, from the package of the paper's authors."""
+    """Return the learned weights, from the package of the paper's authors."""
     return read_weights(Path(str(importlib.metadata.distribution("lpips").locate_file("lpips/weights/v0.1/vgg.pth"))))
 
 

@@ -79,7 +79,7 @@ def _check_metrics(metrics: Sequence[str], has_reals: bool) -> None:
 
 
 def _refuse_grids(source: Source) -> None:
-    """With --resolution, a grid from generate.py would be shrunk and scored as one sample."""
+    """Refuse a grid from generate.py, which --resolution would shrink to be scored as one sample."""
     for index in range(len(source)):
         if re.fullmatch(r"(.*/)?grid\.png", source.name(index)):
             raise InputError(f"{source.name(index)} is taken for a grid of samples: move it out of {source.location}.")

@@ -15,8 +15,8 @@ from ..models import Arithmetic
 from ..runtime.devices import choose_device
 from ..runtime.launchers import run_in_processes
 from ..runtime.processes import Failure, Processes
-from ..snapshots import StoredNetwork, load_snapshot
-from ..snapshots.locate import find_file
+from ..snapshots import StoredNetwork
+from ..snapshots.locate import open_network
 from ..snapshots.origin import run_directory_of, with_data_path
 from ..storage.downloads import admit
 from ..storage.records import Record, format_results
@@ -62,8 +62,8 @@ def plan_measurement(
     skip_unreadable: bool = False,
 ) -> Measurement:
     network = admit(network)
-    snapshot = load_snapshot(network)
-    file = find_file(network).resolve()
+    snapshot, _, file = open_network(network)
+    file = file.resolve()
     options = with_data_path(snapshot, file).options
     if not (data := data or options.get("training_set_kwargs", {}).get("path")):
         raise InputError(f"{network} does not say where its data is, and no run directory does: give --data.")
@@ -115,7 +115,7 @@ def tell_scores(record: Record) -> None:
 
 
 def _departures(request: Request, reals: Reals) -> list[str]:
-    """What sets a score apart from the run's own, beyond the pictures, the weights and the sample count."""
+    """Return what sets a score apart from the run's own, beyond the pictures, the weights and the sample count."""
     departures = []
     if reals.other_labels:
         departures.append("labels")

@@ -83,7 +83,7 @@ def _are_counts(counts: Any, classes: int) -> bool:
 
 
 def _labels_of_training_data(G: Any, options: dict[str, Any]) -> LabelPool | None:
-    """For labels that are not classes, and for networks that do not have their class counts."""
+    """Return the labels of the run's own data, for a network that has no class counts."""
     if not (path := options.get("training_set_kwargs", {}).get("path")):
         return None
     try:

@@ -67,7 +67,7 @@ def _split(text: str) -> tuple[str, str, str]:
 
 
 def absolute_backbone(text: str) -> str:
-    """So that a run can be continued from another folder."""
+    """Return the text with any file's whole path, so that a run can be continued from another folder."""
     name, sign, file = _split(text)
     return f"{name}{sign}{Path(file).expanduser().absolute()}" if file else text
 

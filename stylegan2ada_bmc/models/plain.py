@@ -79,7 +79,7 @@ class OutputGain(nn.Module):
 
 
 def logit_of_label(logits: Tensor, c: Tensor | None, c_dim: int) -> Tensor:
-    """From one logit per class, [N, 1]."""
+    """Return each sample's own class's logit, [N, 1], from one logit per class."""
     return (logits * checked(c, c_dim, "labels")).sum(1, keepdim=True) if c_dim else logits
 
 

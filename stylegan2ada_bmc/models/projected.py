@@ -91,7 +91,7 @@ class ProjectedDiscriminator(PlainDiscriminator):
         self._backbone = [backbone.eval().requires_grad_(False)]
 
     def forward(self, img: Tensor, c: Tensor | None = None) -> Tensor:
-        """A logit for each patch of each level, [N, patches]."""
+        """Return a logit for each patch of each level, [N, patches]."""
         if not self._backbone:
             raise RuntimeError(f"this discriminator needs its backbone, {self.config.backbone}, to be attached")
         labels = checked(c, self.c_dim, "labels") if self.c_dim else None

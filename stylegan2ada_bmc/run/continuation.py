@@ -68,7 +68,7 @@ def check_data(run: StoredRun, fingerprint: dict[str, Any] | None) -> None:
 
 
 def check_history_is_safe(run: StoredRun) -> None:
-    """Without a state the run would begin again, and erase its logs and scores."""
+    """Refuse a run that has no state, if beginning again would erase its logs and scores."""
     if state.saved_images(run.path):
         return
     ticks = [record["Progress/tick"]["mean"] for record in read_records(run.path / "stats.jsonl")]

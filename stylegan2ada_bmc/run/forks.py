@@ -34,7 +34,7 @@ class Parent(NamedTuple):
         return f"{self.name}@{self.images}"
 
     def may_have_forked(self, settings: Settings) -> bool:
-        """A requeued job must find its fork again although the parent has trained on."""
+        """Return whether those are a fork's of this parent, which may have trained on since."""
         if self.is_pinned:
             return settings.fork == self.as_setting
         return settings.parent is not None and settings.parent["run"] == self.name

@@ -25,7 +25,7 @@ def take_discriminator(D: Any, parents: Any, tensors: Tree) -> None:
 
 
 def inherit(engine: Engine, old: Settings, networks: dict[str, Any], common: Tree, shares: list[Tree]) -> None:
-    """All but the engine is the parent's. `common` and `shares` are its engine's state, and are used up."""
+    """Load the parent's state, `common` and `shares`, which are used up. `old` and `networks` are its too."""
     new = engine.settings
     for role, network in networks.items():
         moments = common[f"{role}_optimizer"] if new.optimizer == old.optimizer else {}
@@ -54,7 +54,7 @@ def _weight_names(network: Any) -> list[str]:
 
 
 def _renumbered(moments: Tree, old: Any, new: Any) -> Tree:
-    """An optimiser knows parameters by their numbers, which change when layers are frozen."""
+    """Return the moments under the new network's parameter numbers, which change when layers are frozen."""
     by_name = {name: moments.get(str(index)) for index, name in enumerate(_weight_names(old))}
     return {str(index): by_name[name] for index, name in enumerate(_weight_names(new)) if by_name.get(name)}
 

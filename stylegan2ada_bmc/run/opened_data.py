@@ -1,5 +1,6 @@
 """A run's data, opened and checked."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from ..data import catalogue
 from ..data.dataset import Dataset, check_subset
 from ..data.fingerprint import fingerprint_of
 from ..storage.downloads import Download
+
+log = logging.getLogger(__name__)
 
 
 class Data(NamedTuple):
@@ -47,4 +50,6 @@ def open_data(settings: Settings, dry_run: bool) -> Data:
         alpha=settings.alpha,
         window=settings.window,
     )
+    if note := dataset.unused_transparency_note():
+        log.info(note)
     return Data(dataset, dataset.info, fingerprint_of(dataset))

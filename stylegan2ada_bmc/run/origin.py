@@ -13,6 +13,7 @@ from ..data import catalogue, fingerprint
 from ..engine.plugins import Plugins
 from ..errors import InputError
 from ..models.backbone import absolute_backbone
+from ..snapshots.locate import is_local
 from ..storage.records import DIVERGED_FILE
 from . import continuation, state
 from .directory import check_outdir
@@ -65,7 +66,7 @@ def _interpret(asked: Settings) -> tuple[Settings, Path | str | None, Parent | N
     to_continue: Path | str | None = None
     if resume == "auto":
         to_continue = "auto"
-    elif resume and Path(resume).is_dir():
+    elif resume and Path(resume).is_dir() and is_local(resume):
         to_continue = Path(resume)
     if start_from and resume and not to_continue:
         raise InputError("--start-from goes with --resume=auto, and is otherwise the same as --resume.")
@@ -88,7 +89,7 @@ def _continue_if_begun(new: _Origin, dry_run: bool) -> _Origin:
 
     @functools.cache
     def opened(folder_numbers_are_labels: bool) -> Data:
-        """A stored run may number the classes in another way than a new one would."""
+        """Return the data with its classes numbered as a stored run has them, which a new one may not."""
         if folder_numbers_are_labels == wanted.folder_numbers_are_labels:
             return new.data
         return open_data(wanted.derive(folder_numbers_are_labels=folder_numbers_are_labels), dry_run)

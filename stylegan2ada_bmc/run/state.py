@@ -50,6 +50,8 @@ def _write(tree: Tree, path: Path) -> None:
     storages: set[int] = set()
 
     def set_aside(tensor: Tensor) -> dict[str, str]:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"a state holds JSON values and tensors, and no {type(tensor).__name__}")
         name = str(len(tensors))
         # safetensors refuses tensors that share memory. Copying only those spares NF's large buffers.
         storage = tensor.untyped_storage()

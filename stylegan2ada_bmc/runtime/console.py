@@ -37,7 +37,7 @@ class Console(logging.Handler):
         _LOGGER.setLevel(self._level_before)
 
     def copy_to(self, path: Path | None) -> None:
-        """From now on, starting with the warnings that no file has had."""
+        """Copy the log there from now on, starting with the warnings that no file has had."""
         self._copy = path
         earlier, self._earlier = self._earlier, []
         self._append(earlier)
@@ -97,7 +97,7 @@ def quieten() -> None:
 
 @contextmanager
 def copying_log_to(path: Path) -> Iterator[None]:
-    """An error that ends the block is written there too."""
+    """Copy the log to that file, with any error that ends the block."""
     for console in _consoles():
         console.copy_to(path)
     try:

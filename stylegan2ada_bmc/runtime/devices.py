@@ -14,7 +14,7 @@ from .cuda_support import check_card, cuda_is_usable
 
 
 def choose_device(name: str = "auto", count: int = 1) -> torch.device:
-    """The first of `count` devices. `auto` is CUDA, else Apple's MPS, else the CPU."""
+    """Return the first of `count` devices. `auto` is CUDA, else Apple's MPS, else the CPU."""
     if name == "auto":
         name = "cuda" if cuda_is_usable() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, colon, number = name.partition(":")
@@ -70,7 +70,7 @@ def _tune_malloc(most_mappings: int, trim_threshold: int) -> None:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """For results that must not depend on --allow-tf32."""
+    """Switch TF32 off, for results that must not depend on --allow-tf32."""
     settings: Any = torch.backends.cudnn, torch.backends.cuda.matmul
     before = [backend.allow_tf32 for backend in settings]
     settings[0].allow_tf32 = settings[1].allow_tf32 = False

@@ -51,7 +51,7 @@ def _group(device: torch.device, rank: int, count: int, meeting_point: str) -> I
 
 
 def torchrun_count() -> int | None:
-    """How many processes torchrun has started, if it started this one."""
+    """Return how many processes torchrun has started, if it started this one."""
     return int(os.environ["WORLD_SIZE"]) if {"RANK", "LOCAL_RANK", "WORLD_SIZE"} <= os.environ.keys() else None
 
 
@@ -140,7 +140,7 @@ def _spawn(work: Callable[[int], T], count: int) -> T:
 
 
 def _wait_for_end_or_failure(children: Sequence[Any]) -> list[int | None]:
-    """The exit codes at that moment, before any survivor is killed."""
+    """Return the exit codes at that moment, before any survivor is killed."""
     while True:
         codes = [child.exitcode for child in children]
         running = [child.sentinel for child, code in zip(children, codes, strict=True) if code is None]
@@ -150,7 +150,7 @@ def _wait_for_end_or_failure(children: Sequence[Any]) -> list[int | None]:
 
 
 def _first_cause(reports: _Reports, codes: Sequence[int | None]) -> Exception:
-    """Losing contact comes last, because the process that was lost has the better story."""
+    """Return the error to report. Losing contact comes last, because the process that was lost has the better story."""
     if not reports.errors.empty():
         return reports.errors.get()
     failed = {rank: code for rank, code in enumerate(codes) if code}

@@ -50,7 +50,7 @@ class Processes:
         return tensor
 
     def any_of(self, *flags: bool) -> list[bool]:
-        """For each flag, whether any process has it set. Cheap enough for every iteration."""
+        """Return for each flag, whether any process has it set. Cheap enough for every iteration."""
         return (self.average(torch.tensor(flags, dtype=torch.float32)) > 0).tolist() if self.count > 1 else list(flags)
 
     def gather(self, value: T) -> list[T]:
@@ -64,7 +64,7 @@ class Processes:
             _call(distributed.broadcast, tensor, 0)
 
     def together(self, work: Callable[[], T]) -> list[T]:
-        """Each process's result. If the work fails in one, all raise Failure, so that none is left waiting."""
+        """Return each process's result. If the work fails in one, all raise Failure, so that none is left waiting."""
         outcome: tuple[str | None, Any]
         try:
             outcome = None, work()

@@ -58,6 +58,6 @@ def keeping_handler(number: int) -> Iterator[None]:
 
 
 def ignore_stops(*_: object) -> None:
-    """For helper processes. A terminal or a scheduler signals them too, but their parent ends them."""
+    """Make a helper process deaf to them. A terminal or a scheduler signals it too, but its parent ends it."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

@@ -13,7 +13,7 @@ _TEXT_PICKLE = re.compile(rb"\(|c[\w.]+\n")
 
 
 def is_error_page(path: Path, suffix: str) -> bool:
-    """Whether the file is empty, or is text where a file with that suffix would not be."""
+    """Return whether the file is empty, or is text where a file with that suffix would not be."""
     with path.open("rb") as file:
         head = file.read(1024)
     if not head:
@@ -26,7 +26,7 @@ def is_error_page(path: Path, suffix: str) -> bool:
 
 
 def is_cut_short(path: Path, suffix: str) -> bool:
-    """Whether the file's own format shows that its end is missing. A server need not announce the length."""
+    """Return whether the file's own format shows that its end is missing. A server need not announce the length."""
     if suffix == ".safetensors":
         try:
             with safetensors.safe_open(path, "numpy"):

@@ -31,7 +31,7 @@ _ON_VGG16 = re.compile(r"pr\d+[kn]3(_full)?|ppl2_wend|(?P<cropped>ppl_[zw](full|
 
 
 def read_records(path: Path) -> list[Record]:
-    """The objects of a .jsonl file. A last line that a job is still writing, or never finished, is left out."""
+    """Return the objects of a .jsonl file. A last line that a job is still writing, or never finished, is left out."""
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     records = []
     for number, line in enumerate(lines, 1):
@@ -58,7 +58,7 @@ def append_record(path: Path, line: str) -> None:
 
 
 def read_metric_records(run_dir: Path) -> list[Record]:
-    """Every evaluation of a run, named so that one name stands for one definition."""
+    """Return every evaluation of a run, named so that one name stands for one definition."""
     records = []
     for path in sorted(run_dir.glob("metric-*.jsonl")):
         stored_name = path.stem.removeprefix("metric-")
@@ -82,7 +82,7 @@ def _name_today(name: str, record: Record, run_dir: Path) -> str:
 
 
 def method_of(record: Record) -> tuple[int, str | None, str | None]:
-    """The sample count, the data and the weights. Scores of one name can be ranked only where these agree."""
+    """Return the sample count, the data and the weights. Scores of one name can be ranked only where these agree."""
     data = record.get("data_sha256")
     if departures := record.get("unlike_run"):
         data = f"{data} with other {' and '.join(departures)}"
@@ -90,7 +90,7 @@ def method_of(record: Record) -> tuple[int, str | None, str | None]:
 
 
 def own_records(records: list[Record]) -> list[Record]:
-    """Those that the run made itself, and calc_metrics did not, in the order of training.
+    """Return those that the run made itself, and calc_metrics did not, in the order of training.
 
     Version 0.2.0 did not mark them. There the run's are those with the method that scored most snapshots first.
     """
@@ -137,5 +137,5 @@ def format_results(results: dict[str, float]) -> str:
 
 
 def headline(results: dict[str, float]) -> tuple[str, float]:
-    """The result by which snapshots and runs are ranked."""
+    """Return the result by which snapshots and runs are ranked."""
     return next(iter(results.items()))

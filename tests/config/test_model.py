@@ -75,6 +75,11 @@ def test_a_flag_beside_a_runs_options_acts_as_on_its_command_line():
     assert (changed.bmc_limit, changed.p, changed.batch_gpu) == (4, 0, 128)
 
 
+def test_resume_auto_keeps_the_network_that_a_file_starts_from():
+    settings = Settings(resume="ffhq256").override(resume="auto")
+    assert settings.given == {"resume": "auto", "start_from": "ffhq256"}
+
+
 def test_every_setting_has_a_flag_unless_it_records_code_or_a_network():
     flags = {parameter.name for parameter in train.params}
     recorded = {"own_controllers", "own_loss", "own_generator", "own_discriminator", "start_layout"}
