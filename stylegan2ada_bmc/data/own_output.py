@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 CONVERTED_NAME = re.compile(rb"\d{5}/img\d{8}\.png")
 _RUN_MARKER = OPTIONS_FILE.encode()
 _RUN_PICTURE = re.compile(rb"(reals|fakes_init|fakes\d{6,}(x\d{3})?|progress)\.png")
-_SAMPLE = rb"seed\d{4,}|proj\d*|(dirac|ring|poles)(-all)?"
+_SAMPLE = rb"(directions-)?(seed\d{4,}(-(class|vector)\d+)?|proj\d*)|nearest|(dirac|ring|poles)(-all)?"
 _SAMPLE_MARKER = re.compile(rb"(%b|grid)\.png" % _SAMPLE)
 # A user's files may well have the further names, so those count only beside one of the above.
-_SAMPLE_PICTURE = re.compile(rb"(%b|grid|target|\d+-\d+)\.png" % _SAMPLE)
+_SAMPLE_PICTURE = re.compile(rb"(%b|grid|target|(proj)?\d+-(proj)?\d+)\.png" % _SAMPLE)
 _FOLDERS_NAMED = 3
 
 
