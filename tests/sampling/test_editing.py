@@ -12,6 +12,7 @@ from PIL import Image
 from sampled import CLASSES, cells, closest, drawn, frames, picture, styles, tiny_network
 
 from stylegan2ada_bmc import load_generator, sampling
+from stylegan2ada_bmc.data.catalogue import open_source
 from stylegan2ada_bmc.sampling import neighbours
 from stylegan2ada_bmc.snapshots import load_snapshot, write_snapshot
 
@@ -202,3 +203,14 @@ def test_a_family_without_styles_says_so_before_any_work(pictures, tmp_path, fam
     assert not out.exists()
     succeed(*line("nearest", network, out, "--by=pixels", "--seeds=0"))
     assert picture(out / "nearest.png").shape == (16, 80, 3)
+
+
+def test_no_commands_pictures_are_taken_for_training_data(tmp_path):
+    data = write_pictures(tmp_path / "data", 4, classes=0)
+    sampler = sampling.Sampler(tiny_network(tmp_path / "net", c_dim=2), "all", device="cpu")
+    ws = sampler.styles(0)
+    sampling.generate(sampler, 0, data / "out")
+    sampling.mix_styles(sampler, ws[:1], ws[1:], data / "out")
+    sampling.show_directions(sampler, [0, ws], data / "out", steps=2)
+    sampling.nearest(sampler, 0, data / "out", data=data, by="pixels")
+    assert len(open_source(str(data))) == 4

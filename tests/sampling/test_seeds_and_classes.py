@@ -151,10 +151,11 @@ def test_w_files_stand_beside_seeds_in_loops_and_mixes(network, tmp_path):
     seed, first, second = (styles(G, seed, ONE_HOT[0]) for seed in (1, 2, 3))
     np.savez(tmp_path / "w.npz", w=torch.cat([first, second]))
     both = f"1,{tmp_path}/w.npz"
-    succeed(*line("generate", network, tmp_path, f"--seeds={both}", "--class=0", "--video", "--frames=3"))
+    succeed(*line("generate", network, tmp_path, f"--seeds={both}", "--class=0", "--video", "--frames=3", "--zoom=4"))
     path = [seed, first, second, seed]
     eased = [drawn(G, path[leg].lerp(path[leg + 1], share)) for leg in range(3) for share in (0, 0.25, 0.75)]
-    assert [closest(frame, eased) for frame in frames(tmp_path / "interpolation.mp4")] == list(range(9))
+    video = frames(tmp_path / "interpolation.mp4").reshape(9, 16, 4, 16, 4, 3).mean((2, 4))
+    assert [closest(frame, eased) for frame in video] == list(range(9))
     succeed(*line("style_mixing", network, tmp_path, f"--rows={both}", f"--cols={tmp_path}/w.npz", "--class=0"))
     for name, row, column in (("1-proj01", seed, second), ("proj01-proj00", second, first)):
         by_default = torch.cat([column[:, :2], row[:, 2:]], 1)

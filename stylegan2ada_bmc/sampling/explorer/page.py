@@ -2,6 +2,7 @@
 
 import base64
 import html
+from collections.abc import Iterator
 from typing import Any
 
 import gradio as gr
@@ -12,7 +13,7 @@ from ...config.fields import MAX_SEED
 from ...errors import InputError
 from ...storage.png import png_bytes
 from ..mixing import coarse_layers
-from .views import SHEET, View, Views
+from .views import View, Views
 
 _THUMBNAIL_SIDE = 128
 _MOST_DIRECTIONS = 64
@@ -28,9 +29,9 @@ CSS = """
     padding: 6px 18px; border-radius: 6px; text-decoration: none;
     color: var(--button-primary-text-color); background: var(--button-primary-background-fill);
 }
-#sheet nav { display: grid; grid-template-columns: repeat(auto-fit, minmax(56px, 1fr)); gap: 4px; }
-#sheet button { font-size: 12px; overflow: hidden; }
-#sheet img { width: 100%; image-rendering: auto; }
+#sheet nav { display: grid; grid-template-columns: repeat(auto-fit, minmax(56px, 1fr)); gap: 6px; }
+#sheet button { margin: 0; padding: 0; background: none; font-size: 12px; }
+#sheet img { width: 100%; max-width: 128px; margin: auto; image-rendering: auto; }
 #sheet button[aria-current=true] img { outline: 3px solid var(--color-accent); }
 """
 _PICK_A_SEED = """
@@ -72,7 +73,7 @@ def _label_control(views: Views) -> Any:
     if not labelling.width:
         return gr.State(None)
     if labelling.kind == "vectors" or (label and label.number is None):
-        text = ", ".join(f"{value:g}" for value in label.values) if label else ""
+        text = ", ".join(map(str, label.values)) if label else ""
         return gr.Textbox(text and f"[{text}]", label=f"Label: {labelling.width} number(s)")
     names = labelling.names or [""] * labelling.width
     choices = [(f"{number}: {name}" if name else str(number), number) for number, name in enumerate(names)]
@@ -102,14 +103,15 @@ def _view(snapshot: int, label: Any, trunc: float, seed: int | None, mix_seed: s
 
 
 def build_page(views: Views) -> gr.Blocks:
-    def show(*values: Any) -> tuple[str, str]:
+    def show(*values: Any) -> Iterator[tuple[Any, Any]]:
         try:
             view = _view(*values)
-            figure = _figure(views.picture(view), views.file_name(view))
+            yield _figure(views.picture(view), views.file_name(view)), gr.skip()  # the sheet may take a while
             thumbnails = [_thumbnail(seed, image, seed == view.seed) for seed, image in views.sheet(view).items()]
         except InputError as error:
-            return f'<p role="alert">{_text(error)}</p>', ""
-        return figure, f"<nav>{''.join(thumbnails)}</nav>"
+            yield f'<p role="alert">{_text(error)}</p>', ""
+        else:
+            yield gr.skip(), f"<nav>{''.join(thumbnails)}</nav>"
 
     def picked(event: gr.EventData) -> int:
         return int(event.seed)
@@ -135,6 +137,6 @@ def build_page(views: Views) -> gr.Blocks:
         changes = [page.load, *(control.change for control in controls)]
         gr.on(changes, show, controls, [picture, sheet], trigger_mode="always_last", concurrency_limit=1, **quietly)
         sheet.select(picked, None, seed, **quietly)
-        back.click(lambda now: max((now or 0) - SHEET, 0), seed, seed, **quietly)
-        on.click(lambda now: min((now or 0) + SHEET, MAX_SEED), seed, seed, **quietly)
+        back.click(lambda now: max((now or 0) - views.sheet_size, 0), seed, seed, **quietly)
+        on.click(lambda now: min((now or 0) + views.sheet_size, MAX_SEED), seed, seed, **quietly)
     return page

@@ -20,8 +20,6 @@ from ..mixing import mixed
 from ..points import Point
 from ..sampler import Sampler
 
-SHEET = 12  # seeds shown at once
-
 
 @dataclass(frozen=True)
 class View:
@@ -45,6 +43,8 @@ class Views:
         self.files = sorted({*(run_snapshots(run) if run else []), file})
         self.start = self.files.index(file)
         self.title = run.name if run else file.name
+        is_slow = self.first.device.type == "cpu" and self.first.size.pixels > 128**2
+        self.sheet_size = 4 if is_slow else 12
         self._sampler = functools.lru_cache(2)(self._load)
         self._directions = functools.lru_cache(32)(lambda at, label: directions_within(self._sampler(at), [label]))
         self._sheet = functools.lru_cache(4)(self._draw_sheet)
@@ -85,10 +85,11 @@ class Views:
 
     def sheet(self, view: View) -> dict[int, Tensor]:
         """Return the plain pictures of the seeds around the view's."""
-        return self._sheet(view.snapshot, self._label(view), view.trunc, _checked(view.seed) // SHEET * SHEET)
+        first = _checked(view.seed) // self.sheet_size * self.sheet_size
+        return self._sheet(view.snapshot, self._label(view), view.trunc, first)
 
     def _draw_sheet(self, snapshot: int, label: Label, trunc: float, first: int) -> dict[int, Tensor]:
-        sampler, seeds = self._truncated(snapshot, trunc), range(first, min(first + SHEET, MAX_SEED + 1))
+        sampler, seeds = self._truncated(snapshot, trunc), range(first, min(first + self.sheet_size, MAX_SEED + 1))
         ws = torch.stack([sampler.styles_of(Point("", seed, label)) for seed in seeds])
         return dict(zip(seeds, sampler.render(ws), strict=True))
 
