@@ -7,6 +7,7 @@ from .command import CONTEXT
 from .dataset_tool import dataset_tool
 from .exploring import blend, directions, explore, nearest
 from .export import export, legacy
+from .info import info
 from .lab import lab
 from .sampling import generate, projector, style_mixing
 from .study import compare, sweep
@@ -31,6 +32,7 @@ class _Commands(click.Group):
         explore,
         calc_metrics,
         dataset_tool,
+        info,
         export,
         legacy,
         compare,

@@ -37,5 +37,5 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 
 outdir_overwrite_flag = switch("--overwrite", "Also replace files in --outdir that this command did not make.")
-NETWORK_HELP = "A snapshot or NVIDIA pickle: a file, a URL, or a name such as ffhq256."
+NETWORK_HELP = "A network's file, a run directory, a URL, hf://owner/repo/file, or a name such as ffhq256."
 network_flag = flag("--network", UserPath(), NETWORK_HELP, metavar="PATH", required=True)

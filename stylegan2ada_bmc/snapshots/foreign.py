@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import pydantic
 import torch
@@ -15,7 +15,7 @@ from ..storage.torch_files import PickledTensor
 
 def checked_config(config_class: type, arguments: Mapping[str, Any]) -> Any:
     """Return the configuration, or complain by name of an argument that is unknown, absent or of another type."""
-    fields = {field.name: field for field in dataclasses.fields(config_class)}
+    fields: dict[str, Any] = {field.name: field for field in dataclasses.fields(config_class)}
     if unknown := [name for name in arguments if name not in fields]:
         raise Complaint(f"it has the argument {unknown[0]}, which is unknown here and might change its results")
     values = {}
@@ -31,7 +31,7 @@ def checked_config(config_class: type, arguments: Mapping[str, Any]) -> Any:
 
 
 def unknown_layer(path: str, class_name: str) -> Complaint:
-    return Complaint(f"its layer {path} is a {class_name}, which such a network does not have here")
+    return Complaint(f"its layer {path} has the class {class_name}, which such a network does not have here")
 
 
 def stand_in_noise(shape: torch.Size, layer: int) -> Tensor:
@@ -43,7 +43,7 @@ def tensor_of(value: PickledTensor | Tensor) -> Tensor:
     return value.detach() if isinstance(value, Tensor) else value.copy()
 
 
-def is_module(value: object) -> bool:
+def is_module(value: object) -> TypeGuard[Placeholder]:
     return isinstance(value, Placeholder) and isinstance(value.state, dict) and "_modules" in value.state
 
 

@@ -12,10 +12,9 @@ from ..storage.hub import HubFile
 from ..storage.records import OPTIONS_FILE
 from .best import BEST, best_of_any_run, snapshot_file, snapshots_of_any_run
 from .published import NAMED_NETWORKS, published_network
-from .reading import read_any_snapshot, read_with_format
+from .reading import read_any_snapshot as read_any_snapshot
+from .reading import read_with_format
 from .snapshot import Snapshot
-
-__all__ = ["NAMED_NETWORKS", "find_file", "load_snapshot", "open_network", "pending_download", "read_any_snapshot"]
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +48,10 @@ def _local_path(location: str | Path) -> Path:
     if isinstance(location, str):
         location = admit(location)
     return Path(os.path.expanduser(location))  # noqa: PTH111 (Path's own raises at a name such as ~old)
+
+
+def is_local(location: str) -> bool:
+    return _download_for(location) is None
 
 
 def pending_download(location: str) -> Download | None:

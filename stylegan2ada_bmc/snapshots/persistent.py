@@ -1,5 +1,6 @@
 """StyleGAN2's networks as NVIDIA's PyTorch tools and their forks pickle them, and as we do for such a checkout."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from .foreign import layers_of, tensor_of, tensors_of, unknown_layer
 from .snapshot import StoredNetwork
 from .upstream_arguments import CLASS_MODULES, config_for
 
+_HUMAN_GRID = (2, 4)  # StyleGAN-Human's, which the tensors show and the arguments need not
+
 
 class PersistentModule(Placeholder):
     """A module as upstream's persistence stores it: a class name, and the instance's attributes."""
@@ -17,8 +20,7 @@ class PersistentModule(Placeholder):
     def __init__(self, record: dict[str, Any]) -> None:
         self.name, self.state = record["class_name"], record["state"]
 
-    def stored(self, start_grid: tuple[int, int] = (4, 4)) -> StoredNetwork:
-        """A discriminator does not show its start grid, and is given its generator's."""
+    def stored(self) -> StoredNetwork:
         layers, tensors = layers_of(self), tensors_of(self)
         generator = self.class_name == "Generator"
         if "synthesis.input" in layers:
@@ -34,12 +36,12 @@ class PersistentModule(Placeholder):
         defaults = {
             "num_fp16_res": sum(bool(block.state.get("use_fp16")) for block in blocks),
             "conv_clamp": layers[first_layer].state["conv_clamp"],
-            "start_grid": start_grid,
         }
         if generator:
             defaults["w_avg_beta"] = layers["mapping"].state["w_avg_beta"]
-            # StyleGAN-Human's need not have an argument that says so.
             defaults["start_grid"] = tuple(tensors["synthesis.b4.const"].shape[:0:-1])
+        elif tensors["b4.fc.weight"].shape[1] == math.prod(_HUMAN_GRID) * len(tensors["b4.conv.weight"]):
+            defaults["start_grid"] = _HUMAN_GRID
         config = config_for(self.class_name, self.state["_init_kwargs"], self.state["_init_args"], defaults)
         return StoredNetwork(config, tensors)
 

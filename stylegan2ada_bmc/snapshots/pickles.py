@@ -50,11 +50,11 @@ def read_pickle(file: IO[bytes]) -> tuple[Snapshot, str]:
     if entries.get("D") is not None and (D := _discriminator(entries["D"], G_ema)):
         networks["D"] = D
     pipe, progress = entries.get("augment_pipe"), entries.get("progress")  # the second is projected-gan's
-    p = tensors_of(pipe)["p"].item() if pipe else None
+    p = tensors_of(pipe).get("p") if is_module(pipe) else None
     seen = int(tensor_of(progress["cur_nimg"])) if isinstance(progress, dict) and "cur_nimg" in progress else None
     kept = {key: entries[key] for key in ("training_set_kwargs", *CLASS_OPTIONS) if entries.get(key) is not None}
     options = json.loads(json.dumps(kept, default=lambda _: None))
-    return Snapshot(networks | {"G_ema": G_ema}, p, seen, options), format_name
+    return Snapshot(networks | {"G_ema": G_ema}, None if p is None else p.item(), seen, options), format_name
 
 
 def _entries(content: Any) -> dict[str, Any]:
@@ -92,21 +92,20 @@ def _generator(value: Any) -> tuple[StoredNetwork, str]:
 
 def _discriminator(value: Any, generator: StoredNetwork) -> StoredNetwork | None:
     """A discriminator of another kind is left out, since the generator is of use without it."""
-    start_grid = getattr(generator.config, "start_grid", (4, 4))
     if isinstance(value, tensorflow.Network):
         if option := tensorflow.unusual_option(value):
             log.info(f"The discriminator is left out: one with {option} cannot be read.")
             return None
-        return tensorflow.discriminator(value, start_grid)
+        return tensorflow.discriminator(value, generator.config.start_grid)
     if isinstance(value, Constructed):
         return value.stored()
     if isinstance(value, PersistentModule) and value.class_name == "Discriminator" and "b4" in layers_of(value):
-        return value.stored(start_grid)
+        return value.stored()
     if _is_ours(value):
         return repickled.network(value)
     if not is_module(value):
         raise Complaint("its D is no network")
     if value.class_name == "NoDiscriminator":  # in our exports of a generator alone
         return None
-    log.info(f"The discriminator is left out: a {value.class_name} cannot be read.")
+    log.info(f"The discriminator is left out: one of the class {value.class_name} cannot be read.")
     return None

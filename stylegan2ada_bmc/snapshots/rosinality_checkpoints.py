@@ -59,7 +59,7 @@ def _shape(state: dict[str, Tensor], name: str) -> torch.Size:
     return state[name].shape
 
 
-def _width_settings(first: int, last: int, resolution: int) -> dict[str, int]:
+def _width_settings(first: int, last: int, resolution: int) -> dict[str, Any]:
     """Return the settings that give these widths to the blocks of 4 and of `resolution` pixels."""
     base = last * resolution
     if last == first:  # any larger base would do, so take the usual one

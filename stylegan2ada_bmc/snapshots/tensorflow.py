@@ -201,10 +201,10 @@ def _value_here(name: str, value: np.ndarray, generator: bool) -> np.ndarray:
     return value[0] if name.endswith("const") else value
 
 
-def _is_unused(name: str) -> bool:
-    """Whether the variable serves only while a progressive network grows."""
+def _is_unused(name: str, value: np.ndarray) -> bool:
+    """Whether it is a counter outside every layer, such as `lod` or `epochs`, or served while the network grew."""
     level = _LEVEL_OF_DETAIL.match(name)
-    return name == "lod" or bool(level and int(level[2]) > 0)
+    return int(level[2]) > 0 if level else "/" not in name and value.ndim == 0
 
 
 def _stored(config: GeneratorConfig | DiscriminatorConfig, variables: Variables) -> StoredNetwork:
@@ -213,7 +213,7 @@ def _stored(config: GeneratorConfig | DiscriminatorConfig, variables: Variables)
     tensors = {name: config.filter_taps() for name in wanted if name.endswith("resample_filter")}
     tensors |= _noise(variables, {name: value.shape for name, value in wanted.items() if name.endswith("noise_const")})
     for name, value in variables.items():
-        if _is_unused(name) or _NOISE.fullmatch(name):
+        if _is_unused(name, value) or _NOISE.fullmatch(name):
             continue
         if (name_here := _name_here(name, blocks, generator)) not in wanted:
             raise Complaint(f"its variable {name} has no place in a StyleGAN2 network with its options")
