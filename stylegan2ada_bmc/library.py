@@ -69,7 +69,7 @@ def load_generator(
 ) -> Any:
     """Return the averaged generator of a snapshot or NVIDIA pickle, as a torch module ready for sampling.
 
-    `network` is a file, a URL, or a name such as "ffhq256". No code in the file is run, so a network that was trained
+    `network` is whatever --network takes. No code in the file is run, so a network that was trained
     with a `generator` class needs that class again.
     """
     stored = load_snapshot(network).networks["G_ema"]

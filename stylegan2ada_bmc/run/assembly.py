@@ -20,7 +20,7 @@ class Start(NamedTuple):
 
 
 def new_engine(plan: Plan, processes: Processes) -> Engine:
-    weights = load_snapshot(plan.settings.resume) if plan.settings.resumes else None
+    weights = load_snapshot(plan.start_file) if plan.start_file else None
     return _engine(plan, processes, networks.create(plan.settings, plan.configs, processes.device, weights))
 
 

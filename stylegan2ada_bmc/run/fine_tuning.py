@@ -11,8 +11,8 @@ from ..config.stored_run import StoredRun, read_run
 from ..errors import InputError
 from ..models import Configs, GeneratorConfig, family_of, kind_of, outline, stored_fields
 from ..models.own import OwnConfig
-from ..snapshots import Snapshot, StoredNetwork, load_snapshot, pending_download
-from ..snapshots.locate import find_file
+from ..snapshots import Snapshot, StoredNetwork, pending_download
+from ..snapshots.locate import OpenedNetwork, find_file, open_network
 from ..snapshots.snapshot import summarise
 from ..snapshots.transfer import Transfer, transfer
 
@@ -23,7 +23,7 @@ _DECIDED_BY_THE_RUN |= {"freeze_layers", "output_gain_rate", "backbone", "backbo
 _SMALLEST_SHARE = 0.25  # of G's layers outside the mapping
 
 
-def with_start_network(asked: Settings, is_requeued: bool, dry_run: bool) -> tuple[Settings, Snapshot | None]:
+def with_start_network(asked: Settings, is_requeued: bool, dry_run: bool) -> tuple[Settings, OpenedNetwork | None]:
     """Return the settings with the layout of the network that they start from, and that network if it was read.
 
     A job that continues its run does not need the network any more, which may be gone.
@@ -34,8 +34,8 @@ def with_start_network(asked: Settings, is_requeued: bool, dry_run: bool) -> tup
         return asked.override(start_layout=run.settings.start_layout), None
     if dry_run and is_pending:
         return asked, None
-    snapshot = load_snapshot(asked.resume)
-    return asked.override(start_layout=layout_of(snapshot)), snapshot
+    start = open_network(asked.resume)
+    return asked.override(start_layout=layout_of(start.snapshot)), start
 
 
 def _run_from_the_same_network(asked: Settings) -> StoredRun | None:

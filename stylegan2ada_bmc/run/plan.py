@@ -20,7 +20,8 @@ from ..metrics.request import Request, make_request
 from ..metrics.request import pending_download as pending_weights
 from ..models import Configs
 from ..models.backbone import find_backbone
-from ..snapshots import NAMED_NETWORKS, Snapshot, load_snapshot, pending_download
+from ..snapshots import NAMED_NETWORKS, pending_download
+from ..snapshots.locate import OpenedNetwork, open_network
 from ..storage.downloads import Download
 from . import networks
 from .fine_tuning import describe_transfer
@@ -47,6 +48,7 @@ class Plan:
     metrics: tuple[str, ...]  # those that this node computes, by the names that --metrics takes
     default_metric: str | None  # the one that the run got without asking, even if this node cannot compute it
     parent: Parent | None  # of a fork that has no state of its own yet
+    start_file: Path | None  # as planned, since a run directory's best snapshot may be another by the next look
     transfer: tuple[str, ...]  # what becomes of the weights that the run starts from, in words
     continues: Path | None  # the run directory, if it is there already
 
@@ -64,7 +66,7 @@ def make_plan(
     dry_run: bool,
     saved: StoredRun | None = None,
     parent: Parent | None = None,
-    start: Snapshot | None = None,
+    start: OpenedNetwork | None = None,
 ) -> Plan:
     """`saved` is the run to continue, `parent` the one to fork, and `start` the network to start from, if read."""
     info, device, downloads = data.info, machine.device, list(data.downloads)
@@ -88,7 +90,8 @@ def make_plan(
         if dry_run and (download := pending_download(settings.resume)):
             downloads.append(download)
         else:
-            transfer = describe_transfer(start or load_snapshot(settings.resume), configs, settings.resume)
+            start = start or open_network(settings.resume)
+            transfer = describe_transfer(start.snapshot, configs, settings.resume)
     earlier = parent.run if parent else saved
     default = earlier.default_metric if earlier else None
     scored = data.dataset.whole(False).info if data.dataset else info
@@ -107,6 +110,7 @@ def make_plan(
         metrics=tuple(requests),
         default_metric=default or next(iter(requests), None) if settings.metrics is None else None,
         parent=parent,
+        start_file=start.file if start else None,
         transfer=tuple(transfer),
         continues=saved.path if saved else None,
     )
