@@ -5,6 +5,7 @@ import itertools
 import signal
 import warnings
 from collections.abc import Generator, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -54,7 +55,7 @@ def load_batches(
             pin_memory=device.type == "cuda",
             generator=torch.Generator(),  # or it would draw from the caller's
         )
-        batches = iter(loader)
+        batches: Any = iter(loader)
     skipped = copy.deepcopy(dataset.skipped)
     known_before = len(skipped.reasons)
     try:
@@ -71,5 +72,8 @@ def load_batches(
                 labels.to(device, non_blocking=loader.pin_memory),
             )
     finally:
+        if loader.num_workers:
+            # An error's traceback can keep the iterator, and at exit Python would wait for workers that ignore SIGTERM.
+            batches._shutdown_workers()
         if len(skipped.reasons) > known_before:
             skipped.report()
