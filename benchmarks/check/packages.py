@@ -6,21 +6,24 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-# For downloads, labelled and LSUN data, video, metrics, export, plug-ins, trackers and the usual place of the cache.
+# For downloads, some kinds of data, video, metrics, export, plug-ins, trackers and the usual place of the cache.
 UNUSED = (
     "cloudpickle",
     "huggingface-hub",
     "gradio",
     "ijson",
+    "imagecodecs",
     "imageio-ffmpeg",
     "lmdb",
     "lpips",
     "mlflow",
     "nbclient",
     "onnxruntime",
+    "pi-heif",
     "platformdirs",
     "playwright",
     "pooch",
+    "tifffile",
     "tomli-w",
     "torch-fidelity",
     "wandb",

@@ -8,19 +8,21 @@ import signal
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from ..config.shape import Size
+from ..config.shape import COLOURS, Size
 from ..errors import InputError
-from . import destination, label_file, pictures
-from .fit import Fit, SameSize
+from . import destination, label_file, pictures, transparency
+from .fit import Fit, SameSize, channels_for, mode_of
+from .samples import Window
 from .skipped import Skipped
 from .source import Labels, Source
+from .window import announce, choose
 
 log = logging.getLogger(__name__)
 
@@ -29,27 +31,71 @@ _PIXELS_PER_TASK = 2**17
 
 class _Converted(NamedTuple):
     png: bytes = b""  # empty if the picture is left out
-    size: tuple[int, int] = (0, 0)
+    size: Size = Size(0, 0)
     damage: str = ""
+    lost_transparency: bool = False
+    distorted: bool = False
 
 
 @dataclass(frozen=True)
 class _Job:
     source: Source
     fit: Fit
-    mode: str
+    channels: int
+    window: Window | None
 
     def convert(self, index: int) -> _Converted:
         try:
-            image = self.fit.apply(self.source.read(index))
+            whole = self.source.read(index, keep_alpha=True, window=self.window)
         except pictures.Unreadable as reason:
             return _Converted(damage=str(reason))
+        alpha = self.channels == 4
+        lost_transparency = whole.mode == "RGBA" and not alpha
+        image = self.fit.apply(transparency.flattened(whole) if lost_transparency else whole, alpha)
         if image is None:
             return _Converted()
-        image, buffer = image.convert(self.mode), io.BytesIO()
         image.info = {}  # the profile has been applied, and the rest is nobody's business
-        image.save(buffer, "PNG", compress_level=0)
-        return _Converted(buffer.getvalue(), image.size)
+        buffer = io.BytesIO()
+        image.convert(mode_of(self.channels)).save(buffer, "PNG", compress_level=0)
+        return _Converted(buffer.getvalue(), Size(*image.size), "", lost_transparency, self.fit.distorts(whole))
+
+
+class _Tally:
+    """What became of the pictures."""
+
+    def __init__(self, source: Source, count: int, skip_unreadable: bool) -> None:
+        self.source = source
+        self.kept = np.zeros(count, bool)
+        self.sizes = SameSize()
+        self.skipped = Skipped(source.location, count, skip_unreadable)
+        self.too_small = 0
+        self.distorted = 0
+        self.transparent: str | None = None
+
+    def add(self, index: int, result: _Converted) -> None:
+        name = self.source.name(index)
+        if result.png:
+            self.sizes.check(name, result.size)
+            self.kept[index] = True
+            self.distorted += result.distorted
+            if result.lost_transparency and not self.transparent:
+                self.transparent = name
+        elif result.damage:
+            self.skipped.add(index, name, result.damage)
+        else:
+            self.too_small += 1
+
+    def conclude(self) -> None:
+        if self.too_small:
+            log.warning(f"Left out {self.too_small} picture(s) too small for --transform=center-crop-wide.")
+        self.skipped.report()
+        if not self.kept.any():
+            raise InputError(f"None of the pictures in {self.source.location} can be used.")
+        self.skipped.stop_if_too_many()
+        if self.distorted:
+            log.warning(f"Stretched {self.distorted:,} picture(s): --fit=crop and --fit=pad keep their proportions.")
+        if self.transparent:
+            log.info(transparency.note(self.transparent))
 
 
 def convert(
@@ -61,6 +107,8 @@ def convert(
     workers: int = 1,
     overwrite: bool = False,
     skip_unreadable: bool = False,
+    alpha: bool = False,
+    window: Window | None = None,
 ) -> None:
     """If anything fails, the destination stays as it was."""
     origin = Path(source.location)
@@ -69,34 +117,28 @@ def convert(
     if from_folders and labels is None:
         raise InputError(f"--labels=folders needs a folder per class, and {source.location} has none.")
     count = min(len(source), max_images or len(source))
-    job = _Job(source, fit, "RGB" if _has_colour(source, fit, count) else "L")
+    if fit.method == "wide" and source.is_lsun:
+        fit = replace(fit, method="lsun-wide")
+    applied = _window_to_apply(source, count, window)
+    recorded = announce(source, applied, window)
+    is_grey = not alpha and not _has_colour(source, fit, count, applied)
+    job = _Job(source, fit, channels_for(is_grey, alpha), applied)
     if labels is not None:
         _refuse_unlabelled(job, labels, count)
-    kept, sizes, too_small = np.zeros(count, bool), SameSize(), 0
-    skipped = Skipped(source.location, count, skip_unreadable)
+    tally = _Tally(source, count, skip_unreadable)
     with (
         destination.writing(dest, origin, overwrite) as write,
         contextlib.closing(_convert_all(job, count, workers)) as results,
     ):
         for index, result in enumerate(tqdm(results, total=count, unit=" pictures", leave=False, disable=None)):
+            tally.add(index, result)
             if result.png:
-                sizes.check(source.name(index), Size(*result.size))
                 write(_stored_name(index), result.png)
-                kept[index] = True
-            elif result.damage:
-                skipped.add(index, source.name(index), result.damage)
-            else:
-                too_small += 1
-        if too_small:
-            log.warning(f"Left out {too_small} picture(s) too small for --transform=center-crop-wide.")
-        skipped.report()
-        if not kept.any():
-            raise InputError(f"None of the pictures in {source.location} can be used.")
-        skipped.stop_if_too_many()
-        indices = np.flatnonzero(kept)
-        write(label_file.NAME, _label_text(source, labels, indices))
-    kind = f"{'grey' if job.mode == 'L' else 'RGB'}{'' if labels is None else ', labelled'}"
-    log.info(f"Wrote {len(indices)} pictures ({sizes.size}, {kind}) to {dest}")
+        tally.conclude()
+        indices = np.flatnonzero(tally.kept)
+        write(label_file.NAME, _label_text(source, labels, indices, recorded))
+    kind = f"{COLOURS[job.channels]}{'' if labels is None else ', labelled'}"
+    log.info(f"Wrote {len(indices)} pictures ({tally.sizes.size}, {kind}) to {dest}")
     if labels is None and source.has_class_folders():
         log.info(f"The folders in {source.location} are not used as classes: give --labels=folders to keep them.")
     elif from_folders and source.has_stored_labels():
@@ -105,14 +147,30 @@ def convert(
         )
 
 
-def _has_colour(source: Source, fit: Fit, count: int) -> bool:
+def _window_to_apply(source: Source, count: int, given: Window | None) -> Window | None:
+    if source.decoded:
+        return None
+    if given is None:
+        return choose(source, count)
+    return given if any(_is_deep(source, index) for index in range(1 if source.uniform else count)) else None
+
+
+def _is_deep(source: Source, index: int) -> bool:
+    try:
+        with pictures.reading(source.name(index)), source.open(index) as picture:
+            return picture.takes_window
+    except pictures.Unreadable:
+        return False
+
+
+def _has_colour(source: Source, fit: Fit, count: int, window: Window | None) -> bool:
     for index in tqdm(range(count), "Looking for colour", unit="", delay=1, leave=False, disable=None):
         with (
             contextlib.suppress(pictures.Unreadable),
             pictures.reading(source.name(index)),
-            source.open(index) as image,
+            source.open(index) as picture,
         ):
-            if not pictures.is_grey(image) and fit.apply(pictures.as_shown(image)):
+            if not picture.is_grey and fit.apply(pictures.as_shown(picture, window=window)):
                 return True
             if source.uniform:
                 break
@@ -130,12 +188,12 @@ def _stored_name(index: int) -> str:
     return f"{index // 1000:05d}/img{index:08d}.png"
 
 
-def _label_text(source: Source, labels: Labels | None, indices: np.ndarray) -> bytes | bytearray:
+def _label_text(source: Source, labels: Labels | None, indices: np.ndarray, window: Window | None) -> bytearray:
     if labels is None:
-        return label_file.text_of(None)
+        return label_file.text_of(None, window=window)
     values = source.labels_of(labels, indices)
     entries = ((_stored_name(index), value.tolist()) for index, value in zip(indices, values, strict=True))
-    return label_file.text_of(entries, labels.names_up_to(values))
+    return label_file.text_of(entries, labels.names_up_to(values), window)
 
 
 _worker_job: _Job
@@ -158,7 +216,8 @@ def _convert_all(job: _Job, count: int, workers: int) -> Generator[_Converted, N
     if workers <= 1 or job.source.decoded:
         yield from map(job.convert, range(1, count))
         return
-    per_task = max(1, min(_PIXELS_PER_TASK // ((job.fit.size or first.size)[0] or 1024) ** 2, count // (4 * workers)))
+    pixels = (job.fit.output_size or first.size).pixels or 2**20
+    per_task = max(1, min(_PIXELS_PER_TASK // pixels, count // (4 * workers)))
     waiting: deque[Future[list[_Converted]]] = deque()
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker, (job,)) as pool:
         for start in range(1, count, per_task):

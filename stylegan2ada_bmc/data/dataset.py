@@ -8,17 +8,20 @@ import numpy as np
 
 from ..config.shape import DatasetInfo, Size
 from ..errors import InputError
-from . import pictures
-from .fit import Fit, Method, planes_of
+from . import pictures, transparency
+from .fit import Fit, Method, channels_for, planes_of
+from .samples import Window
 from .skipped import Skipped
 from .source import Labels, Source
 from .survey import survey
+from .window import announce
 
 
 class Dataset:
     """`resolution` crops or pads, as `fit` says. With `mirror`, flipped copies of the pictures follow the originals.
 
-    `alpha` keeps transparency, as a fourth channel. `window` has the deep samples that become black and white.
+    `alpha` keeps transparency, as a fourth channel. `window` has the deep samples that become black and white,
+    and without it one is chosen if they need one.
     `folder_numbers_are_labels` makes folder 7 class 7 where all class folders are numbers, as version 0.2.0 did.
     `skip_unreadable` goes on however many pictures cannot be read.
     """
@@ -35,17 +38,22 @@ class Dataset:
         skip_unreadable: bool = False,
         fit: Method = "crop",
         alpha: bool = False,
-        window: pictures.Window | None = None,
+        window: Window | None = None,
     ) -> None:
         if source.sequential:
             raise InputError(f"{source.location} cannot be read in random order: convert it with dataset_tool.py.")
         self.source, self.mirror = source, mirror
         self.fit = Fit.to(resolution, fit)
         self.fit.check_trainable()
-        self.alpha, self.window = alpha, window
+        self.alpha = alpha
         labels = _labels(source, folder_numbers_are_labels) if labelled else None
         self.skipped = Skipped(source.location, len(source), skip_unreadable)
-        self.indices, size, channels = survey(source, self.fit.size, self.skipped)
+        given_window = window and (float(window[0]), float(window[1]))
+        found = survey(source, self.fit.size, given_window, self.skipped)
+        self.indices = np.delete(np.arange(len(source)), found.skipped)
+        self._applied_window = found.window
+        self.window = announce(source, found.window, given_window)
+        self._transparent = found.transparent
         self.labels = np.zeros((len(self.indices), 0), np.float32)
         self.class_names: tuple[str, ...] = ()
         if labels is not None:
@@ -57,7 +65,7 @@ class Dataset:
             check_subset(subset, len(self.indices))
             kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
             self.indices, self.labels = self.indices[kept], self.labels[kept]
-        self.info = DatasetInfo(len(self.indices), *size, 4 if alpha else channels, label_dim)
+        self.info = DatasetInfo(len(self.indices), *found.size, channels_for(found.is_grey, alpha), label_dim)
 
     def __len__(self) -> int:
         return self.info.count * (2 if self.mirror else 1)
@@ -70,13 +78,13 @@ class Dataset:
         return other
 
     def fingerprint(self) -> str:
-        """Scores' `data_sha256`: a hash of all the pictures, whatever the subset and wherever they lie."""
+        """Scores' `data_sha256`: a hash of all the pictures and how they are read, whatever the subset and place."""
         if not self._digest:  # a list, so that copies share it
             digest = hashlib.sha256(repr(self.info.image_shape).encode())
             if self.fit.size and self.fit.method != "crop":
                 digest.update(self.fit.method.encode())
-            if self.window:
-                digest.update(repr(tuple(map(float, self.window))).encode())
+            if self._applied_window:
+                digest.update(repr(self._applied_window).encode())
             for index in self._all[0]:
                 digest.update(self.source.content(int(index)))
             self._digest.append(digest.hexdigest())
@@ -93,6 +101,9 @@ class Dataset:
             return None
         remedy = "remove its dataset.json and give --cond=1" if source.has_label_file() else "give --cond=1"
         return f"The folders in {source.location} are not used as classes: {remedy} to train with them."
+
+    def unused_transparency_note(self) -> str | None:
+        return transparency.note(self._transparent) if self._transparent and not self.alpha else None
 
     def label_rows(self, items: np.ndarray) -> np.ndarray:
         """float32, [N, label_dim]. Classes are one-hot."""
@@ -120,7 +131,9 @@ class Dataset:
 
     def _pixels(self, item: int) -> np.ndarray:
         flipped, position = divmod(item, self.info.count)
-        image = self.fit.apply(self.source.read(int(self.indices[position]), self.alpha, self.window), self.alpha)
+        image = self.fit.apply(
+            self.source.read(int(self.indices[position]), self.alpha, self._applied_window), self.alpha
+        )
         if image is None or image.size != self.info.size or len(image.mode) > self.info.channels:
             raise pictures.Unreadable("its size or colours are not those of the other pictures")
         planes = planes_of(image, self.info.channels)

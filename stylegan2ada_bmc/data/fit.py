@@ -37,7 +37,12 @@ class Fit:
 
     def check_trainable(self) -> None:
         if self.output_size and not self.output_size.is_trainable:
-            raise InputError(f"No network draws {self.output_size}: {_why_not(self.output_size)}.")
+            raise InputError(f"No network draws that size: {_why_not(self.output_size)}.")
+
+    def distorts(self, image: Image.Image) -> bool:
+        if self.size is None or self.method != "stretch":
+            return False
+        return image.width * self.size.height != image.height * self.size.width
 
     def apply(self, image: Image.Image, alpha: bool = False) -> Image.Image | None:
         """Return the fitted picture, or None if it is too small for a wide crop. `alpha` makes padding transparent."""
@@ -87,6 +92,12 @@ def _on_canvas(image: Image.Image, size: Size, colour: str, alpha: bool) -> Imag
     canvas = Image.new("RGBA", size, transparency.CLEAR) if alpha else Image.new(image.mode, size, colour)
     canvas.paste(image, ((size.width - image.width) // 2, (size.height - image.height) // 2))
     return canvas
+
+
+def channels_for(is_grey: bool, alpha: bool) -> int:
+    if alpha:
+        return 4
+    return 1 if is_grey else 3
 
 
 def mode_of(channels: int) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from . import archives, names, zip_archive
+from .formats.picture import Picture, Plain
 from .source import Labels, Source
 
 _BATCH = re.compile(r"(?:^|/)train_data_batch_(\d+)(\.npz)?$")
@@ -67,11 +68,11 @@ class ImageNetBatches(Source):
         return f"image {index}"
 
     @contextmanager
-    def open(self, index: int) -> Iterator[Image.Image]:
+    def open(self, index: int) -> Iterator[Picture]:
         number = int(self._starts.searchsorted(index, "right")) - 1
         if number != self._held:
             self._load(number)
-        yield Image.fromarray(self._planes[index - self._starts[number]].transpose(1, 2, 0))
+        yield Plain(Image.fromarray(self._planes[index - self._starts[number]].transpose(1, 2, 0)))
 
     def stored_labels(self) -> Labels | None:
         return Labels(self._classes)

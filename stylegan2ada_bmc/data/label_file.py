@@ -8,10 +8,12 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 from ..errors import InputError
+from .samples import Window
 
 NAME = "dataset.json"
 MAX_DEPTH = 32
 _PEEK = 2**20
+_WINDOW = re.compile(rb'\s*\{\s*"window"\s*:\s*\[([-+.\deE\s]+),([-+.\deE\s]+)\]')
 
 
 class Reader:
@@ -84,11 +86,24 @@ def seems_to_have_labels(file: IO[bytes]) -> bool:
     return re.search(r'"labels"\s*:\s*\[\s*\[', start.decode(json.detect_encoding(start), "ignore")) is not None
 
 
-def text_of(entries: Iterable[tuple[str, Any]] | None, class_names: Sequence[str] = ()) -> bytes | bytearray:
+def window_in(file: IO[bytes]) -> Window | None:
+    """Return the window that `text_of` put first, where it can be had without parsing the labels."""
+    match = _WINDOW.match(file.read(256))
+    if match and float(match[1]) < float(match[2]):
+        return float(match[1]), float(match[2])
+    return None
+
+
+def text_of(
+    entries: Iterable[tuple[str, Any]] | None, class_names: Sequence[str] = (), window: Window | None = None
+) -> bytearray:
     """NVIDIA's tools read "labels" and ignore the rest."""
+    text = bytearray(b"{")
+    if window:
+        text += f'"window": {json.dumps(window)}, '.encode()
     if entries is None:
-        return b'{"labels": null}'
-    text = bytearray(b'{"labels": [')
+        return text + b'"labels": null}'
+    text += b'"labels": ['
     for entry in entries:
         text += f"{json.dumps(entry)}, ".encode()
     text[-2:] = b"]"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import lmdb
-from PIL import Image
 
 from ..errors import InputError
 from . import checksums, names, pictures
+from .formats.picture import Picture
 from .source import Source
 
 _KEY_END = b"."  # NumPy would drop a key's trailing zero bytes
@@ -21,6 +21,7 @@ _open_databases: weakref.WeakValueDictionary[Path, Any] = weakref.WeakValueDicti
 
 class Lsun(Source):
     form = "an LMDB database"
+    is_lsun = True
 
     def __init__(self, path: Path) -> None:
         self.path, self.location = path.resolve(), str(path)
@@ -65,5 +66,5 @@ class Lsun(Source):
         return checksums.file_stamp(self.path / "data.mdb")
 
     @contextmanager
-    def open(self, index: int) -> Iterator[Image.Image]:
+    def open(self, index: int) -> Iterator[Picture]:
         yield pictures.open_picture(io.BytesIO(self.content(index)))

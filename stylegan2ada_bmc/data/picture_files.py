@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image
 
 from ..errors import InputError
 from ..storage.own_files import SOFTWARE
 from . import checksums, label_file, labels, names, pictures, zip_archive
+from .formats.picture import Picture
 from .own_output import CONVERTED_NAME, OwnOutput
+from .samples import Window
 from .source import Labels, Source
 
 _LABEL_FILE = label_file.NAME.encode()
@@ -57,8 +58,8 @@ class PictureFiles(Source):
 
     def _is_marked_as_ours(self, index: int) -> bool:
         try:
-            with pictures.reading(self.name(index)), self.open(index) as image:
-                return image.info.get("Software") == SOFTWARE
+            with pictures.reading(self.name(index)), self.open(index) as picture:
+                return picture.software == SOFTWARE
         except pictures.Unreadable:
             return False
 
@@ -72,7 +73,7 @@ class PictureFiles(Source):
         return names.to_text(self._names[index])
 
     @contextmanager
-    def open(self, index: int) -> Iterator[Image.Image]:
+    def open(self, index: int) -> Iterator[Picture]:
         with self._open_file(self._names[index], int(self._handles[index])) as file:
             yield pictures.open_picture(file)
 
@@ -98,6 +99,15 @@ class PictureFiles(Source):
                 return label_file.seems_to_have_labels(file)
         except pictures.Unreadable:
             return False
+
+    def stored_window(self) -> Window | None:
+        if not self._label_files:
+            return None
+        try:
+            with pictures.reading(label_file.NAME), self._open_file(*self._label_file()) as file:
+                return label_file.window_in(file)
+        except pictures.Unreadable:
+            return None
 
     def stored_labels(self) -> Labels | None:
         if not self._label_files:

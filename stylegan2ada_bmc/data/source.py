@@ -11,6 +11,8 @@ from PIL import Image
 
 from ..errors import InputError
 from . import checksums, pictures
+from .formats.picture import Picture, Plain
+from .samples import Window
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ class Source(ABC):
     uniform = False  # whether all pictures are known to be like the first, without looking
     decoded = False  # whether reading is too cheap to be worth other processes
     sequential = False  # whether it is only fit to be read in order
+    is_lsun = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -47,7 +50,7 @@ class Source(ABC):
     def name(self, index: int) -> str: ...
 
     @abstractmethod
-    def open(self, index: int) -> AbstractContextManager[Image.Image]:
+    def open(self, index: int) -> AbstractContextManager[Picture]:
         """The picture as stored, not yet decoded."""
 
     def stored_labels(self) -> Labels | None:
@@ -64,13 +67,16 @@ class Source(ABC):
         """Cheap, and never an error."""
         return self.stored_labels() is not None
 
+    def stored_window(self) -> Window | None:
+        """Return the window with which it was converted. Cheap, and never an error."""
+        return None
+
     def has_class_folders(self) -> bool:
         return False
 
     def content(self, index: int) -> bytes:
         """Bytes that change if the picture does."""
-        with self.open(index) as image:
-            return image.tobytes()
+        return self.read(index).tobytes()
 
     def checksum(self, index: int, limit: int) -> bytes:
         """The stored picture's size and CRC, for which at most `limit` bytes of a file are read."""
@@ -81,9 +87,9 @@ class Source(ABC):
         """Bytes that change if any picture does, if they can be had without reading the pictures."""
         return None
 
-    def read(self, index: int, keep_alpha: bool = False, window: pictures.Window | None = None) -> Image.Image:
-        with pictures.reading(self.name(index)), self.open(index) as image:
-            return pictures.as_shown(image, keep_alpha, window)
+    def read(self, index: int, keep_alpha: bool = False, window: Window | None = None) -> Image.Image:
+        with pictures.reading(self.name(index)), self.open(index) as picture:
+            return pictures.as_shown(picture, keep_alpha, window)
 
     def labels_of(self, labels: Labels, indices: np.ndarray) -> np.ndarray:
         """The labels of the pictures in use, each of which must have one. Says how names were numbered."""
@@ -110,10 +116,10 @@ class ArraySource(Source):
         return f"image {index}"
 
     @contextmanager
-    def open(self, index: int) -> Iterator[Image.Image]:
-        yield Image.fromarray(self.pixels[index])
+    def open(self, index: int) -> Iterator[Picture]:
+        yield Plain(Image.fromarray(self.pixels[index]))
 
-    def read(self, index: int, keep_alpha: bool = False, window: pictures.Window | None = None) -> Image.Image:
+    def read(self, index: int, keep_alpha: bool = False, window: Window | None = None) -> Image.Image:
         return Image.fromarray(self.pixels[index])
 
     def stored_labels(self) -> Labels | None:

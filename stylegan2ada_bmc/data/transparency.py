@@ -6,6 +6,14 @@ from PIL import Image
 CLEAR = (255, 255, 255, 0)
 
 
+def note(name: str) -> str:
+    return f"Transparency was found, first in {name}, and becomes white: give --alpha=1 to keep it."
+
+
+def flattened(image: Image.Image) -> Image.Image:
+    return over_white(image.convert("RGB"), image.getchannel("A"))
+
+
 def over_white(colour: Image.Image, alpha: Image.Image) -> Image.Image:
     return Image.composite(colour, Image.new(colour.mode, colour.size, "white"), alpha)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import multiprocessing
 import shutil
 
 import numpy as np
@@ -78,16 +79,19 @@ def test_damage_that_is_met_while_training_does_not_end_it(tmp_path, caplog, mon
         assert labels.argmax(1).tolist() == [0, 2]
     assert caplog.text.count("Skipped 001.png") == 1
     shutil.rmtree(folder)
-    with pytest.raises(InputError, match=r"^No picture of"):
+    before = set(multiprocessing.active_children())
+    with pytest.raises(InputError, match=r"^No picture of") as caught:
         next(load_batches(dataset, iter([np.arange(2)]), 1, cpu))
+    assert set(multiprocessing.active_children()) <= before, f"a worker outlives {caught.value!r}"
 
 
 @pytest.mark.parametrize(
     ("name", "size", "cause"),
     [
         ("zzz.png", (32, 32), r"zzz.png is 32x32.*000.png is 16x16"),
-        ("0.png", (24, 24), "power of two"),
-        ("0.png", (16, 8), "square"),
+        ("0.png", (34, 34), "0.png is 34x34.*nearest shapes"),
+        ("0.png", (16, 2), "sides run from 4"),
+        ("0.png", (16, 8), "000.png is 16x16.*0.png is 16x8"),
     ],
 )
 def test_a_picture_of_another_size_is_refused_by_name(tmp_path, name, size, cause):

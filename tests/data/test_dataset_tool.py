@@ -51,7 +51,6 @@ def photos(tmp_path):
         "--width=32 --height=32",
         "--transform=center-crop --width=64 --height=64",
         "--transform=center-crop --width=16 --height=16 --resize-filter=box --max-images=3",
-        "--transform=center-crop-wide --width=32 --height=19",
     ],
 )
 @pytest.mark.parametrize("checkout", ["stylegan2-ada-pytorch"], indirect=True)
@@ -74,9 +73,33 @@ def test_the_archives_are_upstreams(checkout, photos, tmp_path, flags):
     ]
 
 
+def as_lsun(photos):
+    path = photos.with_name("photos_lmdb")
+    with lmdb.open(str(path)) as database, database.begin(write=True) as transaction:
+        for file in photos.iterdir():
+            transaction.put(file.name.encode(), file.read_bytes())
+    return path
+
+
+@pytest.mark.parametrize("checkout", ["stylegan2-ada-pytorch"], indirect=True)
+def test_wide_crops_of_lsun_are_upstreams(checkout, photos, tmp_path):
+    flags = "--transform=center-crop-wide", "--width=32", "--height=19"
+    in_checkout(checkout[1], "dataset_tool.py", f"--source={photos}", f"--dest={tmp_path}/theirs.zip", *flags)
+    np.testing.assert_array_equal(
+        convert(as_lsun(photos), tmp_path, *flags)[0], read_dataset(tmp_path / "theirs.zip")[0]
+    )
+
+
+def test_only_lsun_keeps_upstreams_wide_formula(photos, tmp_path):
+    flags = "--transform=center-crop-wide", "--width=32", "--height=20", "--max-images=1", "--overwrite"
+    rows = Image.fromarray(PHOTOS[0][12:33]).resize((32, 20), Image.Resampling.LANCZOS)  # 32 * 45 / 70 of them
+    np.testing.assert_array_equal(convert(as_lsun(photos), tmp_path, *flags)[0][0, 6:26], rows)
+    assert (convert(photos, tmp_path, *flags)[0][0, 6:26] != rows).any()
+
+
 def test_wide_crops_are_padded_with_black_and_small_pictures_left_out(photos, tmp_path):
     pixels, _ = convert(photos, tmp_path, "--transform=center-crop-wide", "--width=32", "--height=20")
-    assert len(pixels) == 3
+    assert len(pixels) == 4
     assert [row.any() for row in pixels[0]] == [False] * 6 + [True] * 20 + [False] * 6
 
 
@@ -177,8 +200,13 @@ def test_postscript_is_never_interpreted(tmp_path):
         ("--source=in --dest=in", "the source itself"),
         ("--source=in --dest=in/small", "inside the source"),
         ("--source=set.zip --dest=in", "new or empty folder"),
-        ("--source=in --dest=x.zip --width=48", "power of two"),
-        ("--source=in --dest=x.zip --width=32 --height=16", "must be equal"),
+        ("--source=in --dest=x.zip --width=50", "nearest shapes"),
+        ("--source=in --dest=x.zip --width=32 --resolution=16", "not both"),
+        ("--source=in --dest=x.zip --width=32 --fit=pad --transform=center-crop", "not both"),
+        ("--source=in --dest=x.zip --fit=pad", "--resolution"),
+        ("--source=in --dest=x.zip --resolution=0x4", "from 1 to"),
+        ("--source=in --dest=x.zip --resolution=wide", "WIDTHxHEIGHT"),
+        ("--source=in --dest=x.zip --resolution=16x32 --transform=center-crop-wide", "no greater"),
         ("--source=in --dest=x.zip --transform=center-crop", "needs --width"),
         ("--source=in --dest=x.zip --labels=folders", "folder per class"),
     ],

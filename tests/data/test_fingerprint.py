@@ -177,7 +177,7 @@ def test_a_second_start_reads_no_picture_for_the_fingerprint(pictures, cache, mo
         lambda text: b"",
         lambda text: text[:-5],
         lambda text: bytes(len(text)),
-        lambda text: text.replace(b"[[]", b"[[3]").replace(b'["', b'["0'),
+        lambda text: text.replace(b"[]", b"[3]").replace(b'["', b'["0'),
         lambda text: b"[[99], 16, true]",
     ],
 )
