@@ -126,7 +126,7 @@ class PlainDiscriminator(nn.Module):
     output_layer: nn.Module  # scaling its parameters scales the logits
 
     def __init_subclass__(cls) -> None:
-        cls.forward = ops.traceable(cls.forward)  # type: ignore[method-assign]
+        cls.forward = ops.traceable(cls.forward)
 
     def __init__(self, config: Any, arithmetic: Arithmetic) -> None:
         super().__init__()

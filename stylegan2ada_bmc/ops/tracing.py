@@ -22,7 +22,8 @@ def is_traced(*operands: Tensor | None) -> bool:
 
 
 def _is_compiling_a_gradient(values: Iterable[object]) -> bool:
-    if torch.compiler.is_exporting() or not torch.is_grad_enabled():
+    # Not is_exporting(), which torch 2.11 also says under torch.compile.
+    if not (torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled()):
         return False
     return any(isinstance(value, Tensor) and value.requires_grad for value in values)
 

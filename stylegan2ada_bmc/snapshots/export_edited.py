@@ -51,7 +51,7 @@ def save_network(
 def _stored(role: str, network: Any) -> StoredNetwork:
     """Refuse whatever would make a file that does not open again."""
     network = getattr(network, "_orig_mod", network)  # inside torch.compile's wrapper
-    classes = tuple(network_class for _, network_class in NETWORK_KINDS.values())
+    classes: Any = tuple(network_class for _, network_class in NETWORK_KINDS.values())
     if not isinstance(network, classes):
         raise InputError(
             f"save_network takes the networks that load_generator and legacy return, not a {type(network).__name__}."

@@ -72,7 +72,8 @@ def _deepened_mapping(G: StoredNetwork, depth: int) -> dict[str, Tensor]:
     own, width = G.config.mapping, G.config.w_dim
     added, rate = depth - own.num_layers, own.lr_multiplier / _MAPPING.lr_multiplier
     identity = torch.eye(width) * math.sqrt(width) / _MAPPING.lr_multiplier
-    tensors, carried = {}, 1.0
+    tensors: dict[str, Tensor] = {}
+    carried = 1.0  # the factor that the pair before has left
     for index in range(added):
         factor = 1 / carried if index % 2 == 0 else -1.0
         carried = -0.4

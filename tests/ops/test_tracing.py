@@ -50,6 +50,12 @@ def test_an_exported_program_gives_the_images(G):
     assert_same_images(torch.export.export(G, inputs(G, 2), dynamic_shapes=(batch, batch)).module(), G)
 
 
+def test_a_generator_that_is_being_tuned_can_be_exported():
+    G = generator(img_resolution=4).requires_grad_()
+    exported = torch.export.export(G, inputs(G, 5)).module()
+    assert_same_images(exported, G)
+
+
 def test_a_generator_compiles_into_one_graph(G):
     assert_same_images(torch.compile(G, backend="eager", fullgraph=True), G)
 
