@@ -107,18 +107,15 @@ def test_an_avif_is_cropped_before_it_is_turned(name, size, expected):
     assert_near(shown((CASES / f"avif/{name}.avif").read_bytes(), keep_alpha=True), card, 0)
 
 
-def test_a_crop_that_ffmpeg_does_not_know_is_not_ignored():
-    with pytest.raises(pictures.Unreadable, match="stored crop"):
-        shown((CASES / "avif/crop-grid.avif").read_bytes())
+def test_an_avif_made_of_tiles_is_cropped_too():
+    pixels = shown((CASES / "avif/crop-grid.avif").read_bytes())
+    assert_near(pixels, np.reshape(CARD, (2, 2, -1)).repeat(len(pixels) // 2, 0).repeat(pixels.shape[1] // 2, 1), 0)
 
 
-def test_only_an_avif_with_a_crop_needs_ffmpeg(monkeypatch):
-    monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
+def test_an_avif_without_a_crop_is_turned():
     exif = Image.Exif()
     exif[274] = 6
     assert shown(saved(Image.new("RGB", (40, 24)), "AVIF", exif=exif)).shape == (40, 24, 3)
-    with pytest.raises(InputError, match=r"p\.avif needs the package imageio_ffmpeg"):
-        Dataset(open_source(str(CASES / "avif-crop/in")))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,7 @@
 """HEIC and AVIF, which share a container that can crop, turn and mirror its picture."""
 
-import re
 import struct
-import subprocess
-import tempfile
-from pathlib import Path
+from fractions import Fraction
 from typing import IO
 
 import numpy as np
@@ -17,7 +14,6 @@ from . import boxes
 from .picture import Picture, Plain, check_pixel_count, header_orientation, orientation_of, upright, upright_size
 
 _HEIC_BRANDS = {b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"}
-_MARGINS = re.compile(rb"^ +Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)\s*$", re.MULTILINE)
 
 
 def is_heic(start: bytes) -> bool:
@@ -56,36 +52,31 @@ class Avif(Plain):
     def __init__(self, image: Image.Image, file: IO[bytes]) -> None:
         super().__init__(image)
         file.seek(0)
-        self._content = file.read()
-        self._cropped_size: Size | None = None
-        for kind, box in boxes.primary_properties(self._content):
+        self._crop = 0, 0, *image.size
+        for kind, box in boxes.primary_properties(file.read()):
             if kind == b"clap":
-                width, width_divisor, height, height_divisor = struct.unpack_from(">4I", box)
-                self._cropped_size = Size(width // width_divisor, height // height_divisor)
+                self._crop = _clean_aperture(box, Size(*image.size))
             elif kind == b"colr" and box.startswith(b"nclx") and not self.profile:
                 self.profile = CodePoints(*struct.unpack_from(">2H", box, 4))
 
     def size(self) -> Size:
-        return upright_size(self._cropped_size or self.image.size, header_orientation(self.image))
+        left, top, right, bottom = self._crop
+        return upright_size(Size(right - left, bottom - top), header_orientation(self.image))
 
     def decode(self, window: Window | None) -> Image.Image:
-        if self._cropped_size in (None, self.image.size):
+        if self._crop == (0, 0, *self.image.size):
             return super().decode(window)
-        # Pillow still decodes, since ffmpeg would leave out the alpha plane and convert colours another way.
-        left, right, top, bottom = _margins(self._content)
-        cropped = self.image.crop((left, top, self.image.width - right, self.image.height - bottom))
-        return upright(cropped, orientation_of(self.image))
+        return upright(self.image.crop(self._crop), orientation_of(self.image))
 
 
-def _margins(content: bytes) -> list[int]:
-    """Ask ffmpeg what the stored crop takes off the left, right, top and bottom."""
-    import imageio_ffmpeg
-
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "picture.avif"
-        path.write_bytes(content)
-        line = [imageio_ffmpeg.get_ffmpeg_exe(), "-hide_banner", "-nostdin", "-f", "mov", "-i", str(path)]
-        description = subprocess.run(line, capture_output=True, timeout=120, check=False).stderr
-    if not (match := _MARGINS.search(description)):
-        raise ValueError("ffmpeg cannot make out its stored crop")  # as for a picture made of tiles
-    return [int(margin) for margin in match.groups()]
+def _clean_aperture(box: bytes, whole: Size) -> tuple[int, int, int, int]:
+    """Return the crop's edges. The box has four fractions: its size, and its centre's offset from the picture's."""
+    numbers = struct.unpack_from(">4IiIiI", box)
+    if not all(numbers[1::2]):
+        raise ValueError("its stored crop has a denominator of zero")
+    width, height, across, down = (Fraction(*numbers[at : at + 2]) for at in range(0, 8, 2))
+    left, top = (whole.width - width) / 2 + across, (whole.height - height) / 2 + down
+    edges = int(left), int(top), int(left) + int(width), int(top) + int(height)
+    if not (0 <= edges[0] < edges[2] <= whole.width and 0 <= edges[1] < edges[3] <= whole.height):
+        raise ValueError("its stored crop does not lie within it")
+    return edges
