@@ -99,7 +99,9 @@ def _training_data(sampler: Sampler, data: str | Path | None) -> Dataset:
     trained_on = sampler.options.get("training_set_kwargs", {})
     if not (location := data or trained_on.get("path")):
         raise InputError("The network does not say where its data is, and no run directory does: give --data.")
-    dataset = open_reals(sampler.G, sampler.options, str(location)).dataset
+    # A network that has no record of its run, such as a pickle, has the pictures cropped to its size.
+    cropping = {"resolution": str(sampler.size), "folder_numbers_are_labels": False, "skip_unreadable": False}
+    dataset = open_reals(sampler.G, {"settings": cropping} | sampler.options, str(location)).dataset
     if not data and "random_seed" in trained_on and trained_on.get("max_size"):  # the run had a --subset
         shuffled = np.random.RandomState(trained_on["random_seed"]).permutation(dataset.info.count)
         kept = np.sort(shuffled[: trained_on["max_size"]])
@@ -188,4 +190,4 @@ def _summarise(result: Nearest, by: str) -> None:
     log.info(f"  from a sample                    {median:.4g}")
     log.info(f"  from another training picture    {result.typical_distance:.4g}")
     log.info(f"The closest is {closest}, {firsts[closest].distance:.4g} from {firsts[closest].picture}.")
-    log.info("A sample that is much nearer than training pictures are to one another is probably a copy.")
+    log.info("Copies would be much nearer to a training picture than those are to one another.")

@@ -88,7 +88,7 @@ def project(
 
 
 def _in_folder(folder: Path, outdir: Path) -> list[_Target]:
-    """Each picture's results go in a folder named after it, which keeps the suffix only where it tells two apart."""
+    """Each picture's results go in a folder named after it, which keeps the suffix only where it must."""
     pictures = Folder(folder)
     names = [Path(pictures.name(index)) for index in range(len(pictures))]
     if not names:
@@ -97,7 +97,8 @@ def _in_folder(folder: Path, outdir: Path) -> list[_Target]:
     targets = []
     for name in names:
         stem = name.with_suffix("")
-        targets.append(_Target(folder / name, outdir / (stem if rivals[str(stem).casefold()] == 1 else name)))
+        will_do = rivals[str(stem).casefold()] == 1 and stem.name.strip(".")  # `...png` must not become `..`
+        targets.append(_Target(folder / name, outdir / (stem if will_do else name)))
     return targets
 
 

@@ -1,6 +1,8 @@
 """Projecting folders, principal directions, blends and nearest training pictures."""
 
 import csv
+import io
+import re
 import shutil
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from helpers import last_snapshot, refusal, succeed, train, write_pictures
 from PIL import Image
 from sampled import CLASSES, cells, closest, drawn, frames, picture, styles, tiny_network
+from tqdm import tqdm
 
 from stylegan2ada_bmc import load_generator, sampling
 from stylegan2ada_bmc.data.catalogue import open_source
@@ -63,6 +66,7 @@ def test_a_folder_of_transparent_rectangles_is_projected_in_one_batch(tmp_path, 
 def test_a_projection_depends_on_no_other_picture_and_spares_the_sampler(network, tmp_path, vgg):
     sampler = sampling.Sampler(network, device="cpu")
     files = sampling.generate(sampler, [0, 1], tmp_path / "in")
+    files = [file.rename(file.with_name(name)) for file, name in zip(files, ["...png", "b.png"], strict=True)]
     before = sampler.render(sampler.styles(0))
     quick = {"num_steps": 4, "save_video": False, "metric_weights": vgg}
     both = sampling.project(sampler, tmp_path / "in", tmp_path / "both", **quick)
@@ -70,6 +74,7 @@ def test_a_projection_depends_on_no_other_picture_and_spares_the_sampler(network
     torch.testing.assert_close(both[1:], alone, atol=1e-3, rtol=0)
     assert (both[0] - both[1]).abs().max() > 0.05
     assert (both == both[:, :1]).all()
+    assert {path.name for path in (tmp_path / "both").iterdir()} == {"...png", "b", "projected_w.npz"}
     assert sampler.render(sampler.styles(0)).equal(before)
 
 
@@ -159,7 +164,7 @@ def test_nearest_finds_the_samples_that_are_training_pictures(by, tmp_path, vgg,
     monkeypatch.setattr(neighbours, "_QUERIES_AT_ONCE", 4)
     options = {"training_set_kwargs": {"xflip": True}}
     network = tiny_network(tmp_path / "net", options=options)
-    G, data = load_generator(network), write_pictures(tmp_path / "data", 5, classes=0)
+    G, data = load_generator(network), write_pictures(tmp_path / "data", 5, size=20, classes=0)
     copies = [drawn(G, styles(G, seed)) for seed in (0, 1)]
     save(copies[0], data / "=copy.png")
     save(copies[1][:, ::-1], data / "flipped.png")
@@ -214,3 +219,18 @@ def test_no_commands_pictures_are_taken_for_training_data(tmp_path):
     sampling.show_directions(sampler, [0, ws], data / "out", steps=2)
     sampling.nearest(sampler, 0, data / "out", data=data, by="pixels")
     assert len(open_source(str(data))) == 4
+
+
+def test_long_work_shows_its_progress(network, pictures, tmp_path, vgg, monkeypatch):
+    shown = io.StringIO()
+    at_once = {"file": shown, "disable": False, "delay": 0, "mininterval": 0, "miniters": 1}
+    monkeypatch.setattr(sampling.sampler, "tqdm", lambda *bar, **options: tqdm(*bar, **options | at_once))
+    sampler = sampling.Sampler(network, device="cpu", batch=2)
+    files = sampling.generate(sampler, range(3), tmp_path / "in", video=True, frames=2)
+    sampling.mix_styles(sampler, 0, 1, tmp_path)
+    sampling.show_directions(sampler, 0, tmp_path, steps=2)
+    sampling.nearest(sampler, 0, tmp_path, data=pictures, by="pixels")
+    sampling.project(sampler, files[0].parent, tmp_path / "out", num_steps=1, save_video=False, metric_weights=vgg)
+    finished = set(re.findall(r"\r([\w ]+): 100%\|.*?\| (\d+)/", shown.getvalue()))
+    totals = {"pictures": 3, "frames": 6, "mixes": 3, "seed0000": 16, "training pictures": 24, "steps": 3}
+    assert finished >= {(title, str(total)) for title, total in totals.items()}
