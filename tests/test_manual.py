@@ -93,6 +93,6 @@ def test_the_python_examples_run(pictures, tmp_path, monkeypatch):
             if token.type == "fence" and token.info in ("python", "py"):
                 source = "\n" * (token.map[0] + 1) + token.content  # so that a traceback has the page's line numbers
                 exec(compile(source, page, "exec"), names[page.name])
-    images = names["training.md"]["images"]
+    images = names["using.md"]["images"]
     assert images.shape == (4, 3, 16, 16)
     assert images.isfinite().all()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import ModelWrapValidatorHandler, TypeAdapter, ValidationError, model_validator
 
 from ..errors import InputError
+from ..storage.records import OPTIONS_FILE
 from .controllers import Controllers
 from .fields import About, Section, flag_of
 from .presets import FAMILIES, PRESETS, Values
@@ -52,9 +53,11 @@ class Settings(Machine, Output, Augmentation, Networks, Optimiser, Objective, Co
     def override(self, **values: Any) -> "Settings":
         """Return a copy with these given too. Earlier settings that they leave with no meaning are dropped."""
         values = by_field_name(values)
-        starts_from_network = self.resume not in ("noresume", "auto") and not Path(self.resume).is_dir()
+        starts_from_network = self.resume not in ("noresume", "auto") and not Path(self.resume, OPTIONS_FILE).is_file()
         if values.get("resume") == "auto" and starts_from_network:  # a requeued job must not lose that network
             values = {"start_from": self.resume} | values
+        elif "resume" in values and values["resume"] != "auto" and self.start_from:
+            values = {"start_from": None} | values
         merged = Settings(**self.given | values)
         kept = {name: value for name, value in self.given.items() if self.misuse(name) or not merged.misuse(name)}
         return Settings(**kept | values)

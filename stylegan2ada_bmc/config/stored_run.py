@@ -48,8 +48,12 @@ class StoredRun(NamedTuple):
             settings = complete(Settings(**given), self.resolution, parent)
             wrong = [name for name, value in stored if name not in given and getattr(settings, name) != value]
             if not wrong:
-                return settings
+                break
             given[wrong[0]] = getattr(stored, wrong[0])
+        if "resume" in given and Path(stored.resume).is_dir():  # --resume would continue that run
+            given["start_from"] = given.pop("resume")
+            return Settings(**given).derive(**vars(settings) | {"start_from": stored.resume})
+        return settings
 
 
 def read_run(run_dir: Path) -> StoredRun:

@@ -5,6 +5,7 @@ keep a target's features.
 """
 
 import importlib.metadata
+import math
 from pathlib import Path
 
 import torch
@@ -39,14 +40,15 @@ class Lpips(nn.Module):
         self.scales = nn.ParameterList(weight.sqrt() for _, weight in sorted(channel_weights().items()))
 
     def forward(self, images: Tensor) -> Tensor:
-        """Grey or RGB floats in [-1, 1]. Images above 256 pixels are box-reduced to that."""
+        """Embed grey or RGB floats in [-1, 1]. An image whose shorter side is above 256 is box-reduced to that."""
         x = images.expand(-1, 3, -1, -1)
-        x = F.adaptive_avg_pool2d(x, min(max(x.shape[2], _SMALLEST), _LARGEST))
-        x = (x - x.new_tensor([-0.030, -0.088, -0.188])[:, None, None]) / x.new_tensor([0.458, 0.448, 0.450])[
-            :, None, None
-        ]
+        shorter = min(x.shape[2:])
+        wanted = min(max(shorter, _SMALLEST), _LARGEST)
+        x = F.adaptive_avg_pool2d(x, (x.shape[2] * wanted // shorter, x.shape[3] * wanted // shorter))
+        shift, spread = x.new_tensor([[-0.030, -0.088, -0.188], [0.458, 0.448, 0.450]])[:, :, None, None]
+        x = (x - shift) / spread
         parts: list[Tensor] = []
         for stage, scale in zip(self.stages, self.scales, strict=True):
             x = stage(F.max_pool2d(x, 2) if parts else x)
-            parts.append((F.normalize(x, dim=1, eps=1e-10) * (scale / x.shape[2])).flatten(1))
+            parts.append((F.normalize(x, dim=1, eps=1e-10) * (scale / math.sqrt(x.shape[2] * x.shape[3]))).flatten(1))
         return torch.cat(parts, 1)

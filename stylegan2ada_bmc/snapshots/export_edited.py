@@ -36,7 +36,7 @@ def save_network(
     if given.get("G_ema") is None:
         raise InputError("A dictionary of networks needs the generator under G_ema.")
     networks = {role: _stored(role, given[role]) for role in ROLES if given.get(role) is not None}
-    options = {key: given[key] for key in ("training_set_kwargs", *CLASS_OPTIONS) if given.get(key)}
+    options = {key: given[key] for key in ("training_set_kwargs", *CLASS_OPTIONS) if given.get(key) is not None}
     if class_names is not None:
         count = networks["G_ema"].config.c_dim
         if isinstance(class_names, str) or len(class_names) != count:

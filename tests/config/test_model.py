@@ -62,7 +62,7 @@ def test_what_a_run_stores_is_enough_to_repeat_it(values):
     assert vars(resolve(repeated, 64)) == vars(settings)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_options_of_earlier_releases_can_be_repeated(version):
     folder = REPO / f"tests/formats/run-{version}"
     assert vars(resolve(read_settings(folder / "training_options.json"), 8)) == vars(read_run(folder).settings)

@@ -68,14 +68,15 @@ def test_path_length_helpers():
     assert halfway[0].tolist() == pytest.approx([3**0.5 / 2, 0.5])
 
 
-def test_lpips_is_torch_fidelitys(pretrained, monkeypatch):
+@pytest.mark.parametrize("width", [32, 48])
+def test_lpips_is_torch_fidelitys(width, pretrained, monkeypatch):
     from torch_fidelity import sample_similarity_lpips as theirs
 
     path = pretrained("vgg16.tv_in1k")
     vgg = detectors.load_detector("vgg16", path).extractor.model
     monkeypatch.setattr(theirs, "torchvision_load_pretrained_vgg16", lambda: vgg)
     monkeypatch.setattr(theirs, "load_state_dict_from_url", lambda *_, **__: lpips.channel_weights())
-    a, b = torch.rand(2, 3, 3, 32, 32, generator=torch.Generator().manual_seed(0)) * 255
+    a, b = torch.rand(2, 3, 3, 32, width, generator=torch.Generator().manual_seed(0)) * 255
     ours = detectors.load_detector("lpips", path)
     distances = (ours(a / 127.5 - 1) - ours(b / 127.5 - 1)).square().sum(1)
     assert_near(distances, theirs.SampleSimilarityLPIPS("lpips")(a, b), 1e-4)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from golden import GOLDEN, assert_near
 from helpers import last_snapshot, refusal, succeed, write_pictures
-from runs import assert_same_training, extend, only_run, options
+from runs import assert_same_training, contents, extend, only_run, options
 
 from stylegan2ada_bmc import ops
 from stylegan2ada_bmc.models import build_network
@@ -141,3 +141,13 @@ def test_a_requeued_job_finds_its_run_without_the_network_and_so_does_one_of_0_3
     (run / "training_options.json").write_text(json.dumps(stored))
     line = "train", "--resume=auto", f"--start-from={source}", f"--data={pictures}", f"--outdir={run.parent}"
     assert f"Continuing:    {run}" in succeed(*line, *SHORT, "--kimg=0.016", "-n")
+
+
+def test_a_run_that_started_from_a_run_directory_is_repeated_and_its_source_left_alone(
+    finished_run, pictures, tmp_path
+):
+    before = contents(finished_run)
+    succeed("train", f"--start-from={finished_run}", f"--data={pictures}", f"--outdir={tmp_path}", *SHORT)
+    succeed("train", f"--config={only_run(tmp_path)}", f"--outdir={tmp_path}")
+    assert_same_training(*tmp_path.iterdir())
+    assert contents(finished_run) == before

@@ -142,7 +142,7 @@ def test_a_run_without_scores_may_begin_to_take_them(finished_run, tmp_path, res
     assert "fd_resnet18 on" in succeed("train", f"--resume={run}", "--metrics=fd_resnet18", resnet_flag, "--dry-run")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_format_still_continues_and_forks(tmp_path, version):
     """Each run was written by the first release that had its format, and never changes."""
     run = shutil.copytree(REPO / f"tests/formats/run-{version}", tmp_path / "0-run")

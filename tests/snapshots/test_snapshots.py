@@ -26,13 +26,14 @@ def test_a_snapshot_survives_a_round_trip(snapshot, tmp_path):
     assert (tmp_path / "again").read_bytes() == snapshot.read_bytes()
 
 
-def test_format_1_still_opens():
-    """The file and its picture were written by the first release, and never change."""
-    stored = load_snapshot(REPO / "tests/formats/snapshot-1.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_still_opens(version):
+    """A file and its picture were written by the first release that had its format, and never change."""
+    stored = load_snapshot(REPO / f"tests/formats/snapshot-{version}.safetensors")
     G, D = (stored.networks[role].build() for role in ("G_ema", "D"))
     z, c = torch.from_numpy(np.random.RandomState(0).randn(1, G.z_dim)), torch.eye(3)[1:2]
     image = G(z, c, noise_mode="const")
-    expected = np.asarray(Image.open(REPO / "tests/formats/snapshot-1-seed0-class1.png"))
+    expected = np.asarray(Image.open(REPO / f"tests/formats/snapshot-{version}-seed0-class1.png"))
     np.testing.assert_allclose((127.5 * image[0] + 128).floor().clamp(0, 255).permute(1, 2, 0), expected, atol=1)
     assert D(image, c).isfinite().all()
 
