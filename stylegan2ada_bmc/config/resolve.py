@@ -11,8 +11,9 @@ def resolve(asked: Settings, resolution: int | None = None, parent: Settings | N
     settings = complete(asked, resolution, parent)
     if not settings.data:
         raise InputError(f"--cfg={settings.cfg} needs --data: a folder of images, a zip, or a name such as cifar10.")
+    as_given = settings.derive(**asked.given)  # the options of a controller that is off have been reset
     for name in asked.given:
-        if misuse := settings.misuse(name):
+        if misuse := as_given.misuse(name):
             raise InputError(misuse)
     if asked.given.get("aug") == "fixed" and "p" not in asked.given:
         raise InputError("--aug=fixed needs --p.")

@@ -193,7 +193,8 @@ def test_a_dry_run_prints_the_settings_and_writes_nothing(pictures, tmp_path):
     ],
 )
 def test_bad_input_gets_one_sentence_and_no_run_directory(pictures, tmp_path, flags, cause, dry_run):
-    assert cause in refusal("train", f"--data={pictures}", f"--outdir={tmp_path}/runs", *TINY, *flags.split(), *dry_run)
+    line = "train", f"--data={pictures}", f"--outdir={tmp_path}/runs", *TINY, "--kimg=0.008"
+    assert cause in refusal(*line, *flags.split(), *dry_run)
     assert list(tmp_path.iterdir()) == []
 
 
