@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from ..config.controllers import GAINS
 from ..config.settings import MACHINE_FIELDS, Settings
 from ..config.stored_run import StoredRun
 from ..config.sweep_file import Sweep
@@ -23,7 +24,7 @@ from ..run.plan import Plan
 from ..runtime.devices import choose_device
 from ..runtime.launchers import torchrun_count
 from ..storage.own_files import check_replaceable
-from ..storage.shared_work import SharedWork
+from ..storage.shared_work import SharedWork, job_name
 from ..storage.sweep_index import INDEX_FILE, remove_index
 from .arm_record import Defaults
 from .likeness import likeness_notes
@@ -146,12 +147,15 @@ class _Worker:
 
     def describe(self, trials: Sequence[Trial]) -> None:
         firsts = [trial for trial in trials if trial.settings.seed == self.sweep.seeds[0]]
-        downloads = {}
-        for trial in firsts:
-            plan = self.plan(trial, dry_run=True)
-            downloads |= {download.url: download.path for download in plan.downloads}
+        # Planning is slow, so of arms that differ only in their gains, the last stands for all.
+        plans: dict[str, Plan] = {}
+        for trial in reversed(firsts):
+            key = job_name({name: value for name, value in trial.given.items() if name not in GAINS})
+            if key not in plans:
+                plans[key] = self.plan(trial, dry_run=True)
+        downloads = {download.url: download.path for plan in plans.values() for download in plan.downloads}
         lines = [f"  {trial.arm.title}" for trial in firsts]
-        lines += ["", "The last of them:", *description.summary(plan)]
+        lines += ["", "The last of them:", *description.summary(next(iter(plans.values())))]
         lines += [f"Would download {url} to {path}" for url, path in downloads.items()]
         log.info("\n".join([*lines, "Dry run: nothing was trained."]))
 

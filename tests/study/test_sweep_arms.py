@@ -13,18 +13,18 @@ SPRING = f"--controller={REPO}/examples/logit_spring.py:LogitSpring"
 
 @pytest.fixture
 def arms(monkeypatch, tmp_path):
-    """Gives the named settings of each arm that a dry run plans."""
+    """Gives the named settings of each arm that a dry run would describe."""
 
     def of(names, *flags, file=None):
-        planned, plan_run = [], sweep.plan_run
+        found = []
         if file:
             (tmp_path / "sweep.toml").write_text(file)
             flags = (*flags, f"--config={tmp_path}/sweep.toml")
         with monkeypatch.context() as patch:
-            patch.setattr(sweep, "plan_run", lambda asked, *rest: planned.append(asked) or plan_run(asked, *rest))
-            succeed("sweep", "--cfg=demo", "--device=cpu", f"--outdir={tmp_path}/out", "-n", *flags)
+            patch.setattr(sweep._Worker, "describe", lambda _, trials: found.extend(trials))
+            succeed("sweep", "--cfg=demo", "--seeds=0", f"--outdir={tmp_path}/out", "-n", *flags)
         assert not (tmp_path / "out").exists()
-        return [tuple(getattr(resolve(asked, 16), name) for name in names.split()) for asked in planned]
+        return [tuple(getattr(resolve(one.request(), 16), name) for name in names.split()) for one in found]
 
     return of
 
@@ -109,6 +109,14 @@ def test_a_faulty_file_is_refused_before_anything_is_written(file, cause, tmp_pa
     flags = [SPRING] if "Spring" in file else []
     assert cause in refusal("sweep", "--cfg=demo", f"--config={tmp_path}/sweep.toml", f"--outdir={tmp_path}/o", *flags)
     assert not (tmp_path / "o").exists()
+
+
+def test_a_dry_run_lists_the_arms_describes_the_last_and_checks_the_others(pictures):
+    line = "sweep", "--cfg=demo", f"--data={pictures}", "--ops=reference", "-n"
+    output = succeed(*line, "--nf-lambda=1,2", "--seeds=0-3")
+    for text in ("3 settings x 4 seeds", "  the baseline\n  --nf-lambda=1.0\n", "Controllers:   NF, lambda 2"):
+        assert text in output
+    assert "needs" in refusal(*line, "--nf-lambda=1", "--nf-buffer=1000000,1")
 
 
 def test_a_bad_value_in_a_list_is_named_and_the_help_has_the_sweeps_own_folder():

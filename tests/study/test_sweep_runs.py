@@ -26,6 +26,14 @@ def line(pictures, tmp_path, resnet_flag):
     return "sweep", f"--data={pictures}", f"--outdir={tmp_path}/sweep", *flags
 
 
+@pytest.fixture(autouse=True)
+def without_charts(monkeypatch):
+    """Drawing would take most of these tests' time. The workers in processes of their own still draw."""
+    monkeypatch.setattr("stylegan2ada_bmc.run.callbacks.curves.Curves._draw", lambda *_: None)
+    for module in ("report", "page"):
+        monkeypatch.setattr(f"stylegan2ada_bmc.study.{module}.charts_of", lambda _: {})
+
+
 def runs_in(folder):
     return sorted(folder.glob("0*"))
 
