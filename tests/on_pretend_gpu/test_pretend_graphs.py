@@ -50,21 +50,22 @@ def assert_same_training(found, expected):
         (PLAIN | BMC | {"bmc_form": "folded", "loss": "relativistic"}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "released"}, EVERY_PHASE),
         (PLAIN | {"nf_lambda": 1.0, "nf_buffer": 2, "pd_gain": 1.0}, EVERY_PHASE - {"Dmain"}),
+        (BMC | {"resolution": "12x8", "alpha": True, "mapping_layers": 1}, EVERY_PHASE),
         (BMC | {"cfg": "sngan", "d_steps": 2, "aug": "diffaugment", "g_batch": 8}, {"Gmain", "Dmain"}),
-        (PLAIN | {"cfg": "dcgan", "resolution": 16}, {"Gmain", "Dmain"}),
-        (PLAIN | {"cfg": "resnet", "gamma": 1.0, "d_reg_interval": 1}, {"Gmain", "Dmain"}),
+        ({"cfg": "dcgan", "resolution": 16}, {"Gmain", "Dmain"}),
+        ({"cfg": "resnet", "gamma": 1.0, "d_reg_interval": 1}, {"Gmain", "Dmain"}),
     ],
-    ids=["paper", "state", "drift", "folded", "released", "NF and PD", "sngan", "dcgan", "resnet"],
+    ids=["paper", "state", "drift", "folded", "released", "NF and PD", "RGBA rectangle", "sngan", "dcgan", "resnet"],
 )
 def test_graphs_change_no_bit_and_no_steady_iteration_waits(monkeypatch, flags, phases):
     monkeypatch.setattr(statistics, "_MAX_WAITING", 2)  # so that what is rare happens here too
-    trainers = [iterate(make_engine(graphs=on, **flags), UNTIL_ALL_REPLAY) for on in (True, False)]
-    assert [replaying(engine) for engine in trainers] == [phases, set()]
+    engines = [iterate(make_engine(graphs=on, **flags), UNTIL_ALL_REPLAY) for on in (True, False)]
+    assert [replaying(engine) for engine in engines] == [phases, set()]
     placement.waits.clear()
-    for engine in trainers:
+    for engine in engines:
         iterate(engine, 4)
     assert not placement.waits
-    assert_same_training(*trainers)
+    assert_same_training(*engines)
 
 
 def test_a_large_warp_is_the_one_wait_and_is_not_recorded(monkeypatch, caplog):
