@@ -24,8 +24,8 @@ from .forks import Parent
 
 log = logging.getLogger(__name__)
 
-# Their defaults depend on the machine or the data, so they count only when they are given.
-_CHOSEN_FOR_THE_RUN = frozenset({"metrics", "nf_buffer", "window"})
+# The machine or the data chooses these, so they count only when they are given.
+CHOSEN_FOR_THE_RUN = ("nf_buffer", "window")
 # These are not compared as they are written.
 _JUDGED_APART = frozenset({"fork", "folder_numbers_are_labels", "start_layout"})
 
@@ -87,7 +87,7 @@ def newest_run_like(
 
     One on the same data comes first, and then one on the same path, whose data may have changed.
     """
-    ignored = _JUDGED_APART | (_CHOSEN_FOR_THE_RUN - settings.given.keys())
+    ignored = _JUDGED_APART | ({*CHOSEN_FOR_THE_RUN, "metrics"} - settings.given.keys())
     runs = []
     for run_dir in sorted(Path(settings.outdir).glob("[0-9]*"), reverse=True):
         try:

@@ -51,10 +51,11 @@ def _bytes_per_sample(config: Any, plan: Plan) -> float:
     inputs = torch.zeros(_SAMPLES, *shape, device=device, requires_grad=True)
     kept: dict[int, Tensor] = {}
 
-    def keep(tensor: Tensor) -> None:
+    def keep(tensor: Tensor) -> Tensor:
         if tensor.ndim and len(tensor) == _SAMPLES:
             kept[id(tensor.untyped_storage())] = tensor
+        return tensor.detach()
 
-    with torch.random.fork_rng(devices=[]), torch.autograd.graph.saved_tensors_hooks(keep, lambda _: None):
+    with torch.random.fork_rng(devices=[]), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         network(inputs, torch.zeros(_SAMPLES, config.c_dim, device=device))
     return sum(tensor.untyped_storage().nbytes() for tensor in kept.values()) / _SAMPLES

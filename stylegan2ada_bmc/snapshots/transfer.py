@@ -104,8 +104,9 @@ class _Adapter:
 
     def adapt(self, name: str) -> Layer | None:
         old = self.theirs.get(name)
-        if name == "output_layer" and old and getattr(self.old, "output_gain_rate", 0):
-            return {"weight": old["weight"] * (self.old.output_gain_rate / self.new.output_gain_rate)}
+        old_rate: float = getattr(self.old, "output_gain_rate", 0)
+        if name == "output_layer" and old and old_rate:
+            return {"weight": old["weight"] * (old_rate / self.new.output_gain_rate)}
         if not isinstance(self.new, GeneratorConfig | DiscriminatorConfig):
             return None
         if name.endswith("fromrgb"):  # the top block's has no namesake at another resolution

@@ -11,11 +11,12 @@ from ..config.stored_run import StoredRun, read_run
 from ..data.fingerprint import changes
 from ..errors import InputError
 from ..run import continuation
+from ..run.continuation import CHOSEN_FOR_THE_RUN
 from ..storage.records import DIVERGED_FILE, OPTIONS_FILE, own_records, read_metric_records
 from ..storage.shared_work import Progress
 from .arm_record import ArmRecord, Defaults, read_record, write_record
 from .runs import images
-from .trials import CHOSEN_FOR_THE_RUN, Trial, Trials, kind_of
+from .trials import Trial, Trials, kind_of
 
 
 class SweepFolder:

@@ -19,6 +19,7 @@ from ..engine.control import check_options
 from ..engine.plugins import Plugins
 from ..errors import InputError
 from ..models.backbone import absolute_backbone
+from ..run.continuation import CHOSEN_FOR_THE_RUN
 from ..run.fine_tuning import with_start_network
 from ..run.opened_data import Data, absolute_data, open_data
 from ..run.plan import default_metric
@@ -29,7 +30,6 @@ from .parents import Trunk, Trunks
 
 log = logging.getLogger(__name__)
 
-CHOSEN_FOR_THE_RUN = ("nf_buffer", "window")  # by the machine or the data, unless they are given
 # A trial's run may have other values of these than the trial has, unless the arms differ in them.
 _MARKED = MACHINE_FIELDS | {*CHOSEN_FOR_THE_RUN, "metrics", "folder_numbers_are_labels"}
 _JUDGED_APART = _MARKED | {*ARCHITECTURE, "data", "kimg", "fork", "start_from", "start_layout"}
