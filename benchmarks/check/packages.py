@@ -9,8 +9,8 @@ ROOT = Path(__file__).resolve().parents[2]
 # For downloads, some kinds of data, video, metrics, export, plug-ins, trackers and the usual place of the cache.
 UNUSED = (
     "cloudpickle",
-    "huggingface-hub",
     "gradio",
+    "huggingface-hub",
     "ijson",
     "imagecodecs",
     "imageio-ffmpeg",
