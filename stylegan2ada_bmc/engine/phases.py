@@ -38,7 +38,7 @@ class Phase(NamedTuple):
 
 
 class GeneratorNetwork(Protocol):
-    """What the phases need of any family's G."""
+    """What the phases need of a G."""
 
     z_dim: int
     mapping: Callable[..., Tensor]  # from latents and labels to ws

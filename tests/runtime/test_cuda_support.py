@@ -46,7 +46,7 @@ def test_a_driver_that_is_too_old_stops_the_run_and_says_what_to_install(old_dri
 
 
 def test_a_card_that_is_hidden_on_purpose_is_no_error(old_driver):
-    code = "from stylegan2ada_bmc.devices import choose_device; print(choose_device())"
+    code = "from stylegan2ada_bmc.runtime.devices import choose_device; print(choose_device())"
     environment = old_driver | {"CUDA_VISIBLE_DEVICES": ""}
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "cpu\n"
 

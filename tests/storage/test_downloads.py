@@ -220,7 +220,7 @@ def test_an_admitted_url_serves_a_child_and_later_needs_the_cache(site):
     with mock.patch.dict(os.environ):
         text = admit(secret_url(site))
         site.answers.append(answer(NETWORK))
-        fetch = f"from stylegan2ada_bmc.downloads import Download; Download.of_url({text!r}).fetch()"
+        fetch = f"from stylegan2ada_bmc.storage.downloads import Download; Download.of_url({text!r}).fetch()"
         subprocess.run([sys.executable, "-c", fetch], check=True)
     assert "G_ema" in load_snapshot(text).networks
     cached_files(site)[0].unlink()
