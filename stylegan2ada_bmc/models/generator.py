@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .. import ops
 from .config import Arithmetic, GeneratorConfig
 from .constructor_arguments import Reconstructible
-from .layers import HALF_POWER, Dense, Resampler, Shortcut, activate
+from .layers import HALF_POWER, Dense, Resampler, Shortcut, activate, gain_and_clamp
 from .mapping import StyleMapping
 
 NOISE_MODES = ("const", "random", "none")
@@ -45,10 +45,27 @@ class StyledConv(Resampler):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, w: Tensor, source: NoiseSource, scale: float = 1.0) -> Tensor:
-        plane = source(self.noise_const) if self.config.use_noise else None
-        noise = None if plane is None else self.noise_strength * plane
-        y = ops.modulated_conv(x, self.weight, self.affine(w), noise, self.resample_filter, self.up)
-        return activate(y, self.bias, self.config.activation, self.config.conv_clamp, scale)
+        styles = self.styles(w, x.dtype)
+        return self.convolve(ops.modulate(x, styles), styles, source, [None], scale)[0]
+
+    def styles(self, w: Tensor, dtype: torch.dtype) -> Tensor:
+        return ops.styles_for(self.affine(w), dtype)
+
+    def convolve(
+        self,
+        modulated: Tensor,
+        styles: Tensor,
+        source: NoiseSource,
+        next_styles: Sequence[Tensor | None],
+        scale: float = 1.0,
+    ) -> tuple[Tensor, ...]:
+        """Return the layer's result once for each of `next_styles`, modulated by it."""
+        config = self.config
+        noise = source(self.noise_const) if config.use_noise else None
+        y, demodulation = ops.styled_conv(modulated, self.weight, styles, self.resample_filter, self.up)
+        terms = ops.Terms(demodulation, self.bias, None if noise is None else self.noise_strength, noise)
+        gain, clamp = gain_and_clamp(config.activation, config.conv_clamp, scale)
+        return ops.styled_act(y, terms, next_styles, config.activation, gain, clamp)
 
 
 class ToImage(nn.Module):
@@ -60,8 +77,21 @@ class ToImage(nn.Module):
         self.bias = nn.Parameter(torch.zeros(config.img_channels))
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        y = ops.modulated_conv(x, self.weight, self.affine(w) / math.sqrt(x.shape[1]), demodulate=False)
-        return activate(y, self.bias, "linear", self.clamp).float().contiguous()
+        return self.convolve(ops.modulate(x, self.styles(w)))
+
+    def styles(self, w: Tensor) -> Tensor:
+        return self.affine(w) / math.sqrt(self.weight.shape[1])
+
+    def convolve(self, modulated: Tensor) -> Tensor:
+        y = activate(ops.conv2d(modulated, ops.scaled_weight(self.weight, modulated)), self.bias, "linear", self.clamp)
+        return y.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+
+
+def _is_as_built(layer: nn.Module) -> bool:
+    """Return False if a caller has hooked, patched or replaced the layer, and so expects it to be called."""
+    if type(layer) not in (StyledConv, ToImage) or "forward" in vars(layer):
+        return False
+    return not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
 
 
 class SynthesisBlock(Resampler):
@@ -87,14 +117,35 @@ class SynthesisBlock(Resampler):
     ) -> tuple[Tensor, Tensor | None]:
         """`ws` is the whole network's: a block's torgb shares its row with the next block's conv0."""
         row = 2 * (self.resolution.bit_length() - 3)
+        if self.residual or not all(_is_as_built(layer) for layer in self.children()):
+            y, detail = self._layer_by_layer(x, ws, row, noise)
+        else:
+            y, detail = self._fused(x, ws, row, noise)
+        if detail is not None:
+            image = detail if image is None else ops.enlarge(image, self.resample_filter) + detail
+        return y, image
+
+    def _layer_by_layer(
+        self, x: Tensor, ws: Sequence[Tensor], row: int, noise: NoiseSource
+    ) -> tuple[Tensor, Tensor | None]:
         y = x if self.resolution == 4 else self.conv0(x, ws[row - 1], noise)
         y = self.conv1(y, ws[row], noise, HALF_POWER if self.residual else 1.0)
         if self.residual:
             y = y + self.skip(x)
-        if self.paints:
-            detail = self.torgb(y, ws[row + 1])
-            image = detail if image is None else ops.enlarge(image, self.resample_filter) + detail
-        return y, image
+        return y, self.torgb(y, ws[row + 1]) if self.paints else None
+
+    def _fused(self, x: Tensor, ws: Sequence[Tensor], row: int, noise: NoiseSource) -> tuple[Tensor, Tensor | None]:
+        """The same, but each layer's activation also modulates for the next, which spares a pass and a saved copy."""
+        styles = self.conv1.styles(ws[row], x.dtype)
+        if self.resolution == 4:
+            x = ops.modulate(x, styles)
+        else:
+            first = self.conv0.styles(ws[row - 1], x.dtype)
+            (x,) = self.conv0.convolve(ops.modulate(x, first), first, noise, [styles])
+        if not self.paints:
+            return self.conv1.convolve(x, styles, noise, [None])[0], None
+        y, for_image = self.conv1.convolve(x, styles, noise, [None, self.torgb.styles(ws[row + 1])])
+        return y, self.torgb.convolve(for_image)
 
 
 class Synthesis(nn.Module):

@@ -22,10 +22,15 @@ class Resampler(nn.Module):
         self.register_buffer("resample_filter", config.filter_taps())
 
 
+def gain_and_clamp(activation: str, clamp: float | None, scale: float) -> tuple[float, float | None]:
+    """Return those that make an activation's result `scale` times as large."""
+    return scale * ACTIVATIONS[activation].default_gain, None if clamp is None else scale * clamp
+
+
 def activate(x: Tensor, bias: Tensor, activation: str, clamp: float | None, scale: float = 1.0) -> Tensor:
     """scale·clip(φ(x + bias), ±clamp), in one pass."""
-    gain = scale * ACTIVATIONS[activation].default_gain
-    return ops.bias_act(x, bias, act=activation, gain=gain, clamp=None if clamp is None else scale * clamp)
+    gain, clamp = gain_and_clamp(activation, clamp, scale)
+    return ops.bias_act(x, bias, act=activation, gain=gain, clamp=clamp)
 
 
 class Dense(nn.Module):
@@ -56,7 +61,7 @@ class Shortcut(Resampler):
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight * (HALF_POWER / math.sqrt(x.shape[1]))
+        weight = ops.scaled_weight(self.weight, x, HALF_POWER / math.sqrt(x.shape[1]))
         return ops.resampling_conv(x, weight, self.resample_filter, self.up, self.down)
 
 
@@ -80,7 +85,7 @@ class Conv(Resampler):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, scale: float = 1.0) -> Tensor:
-        weight = self.weight * math.prod(self.weight.shape[1:]) ** -0.5
+        weight = ops.scaled_weight(self.weight, x, math.prod(self.weight.shape[1:]) ** -0.5)
         y = ops.resampling_conv(x, weight, self.resample_filter, down=self.down)
         return activate(y, self.bias, self.activation, self.clamp, scale)
 

@@ -1,4 +1,4 @@
-"""Sends each call of bias_act and upfirdn2d to the compiled kernels or to the reference."""
+"""Sends each call of an op to the compiled kernels or to the reference."""
 
 import logging
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from . import activation, resample
+from . import activation, affine, resample, styled_activation
 from .build import KernelError, Toolchain, build, cpu_toolchain, cuda_toolchains
 from .library import DTYPE_CODES, Library
 from .selfcheck import check_kernels
@@ -104,10 +104,33 @@ def bias_act(
     clamp: float | None = None,
 ) -> Tensor:
     """clip(gain·act(x + b), ±clamp), with `b` along `dim`. `alpha` is lrelu's slope."""
-    spec = activation.make_spec(x, b, dim, act, alpha, gain, clamp)
+    return _bias_act(x, b, activation.make_spec(x, b, dim, act, alpha, gain, clamp))
+
+
+def _bias_act(x: Tensor, b: Tensor | None, spec: activation.Spec) -> Tensor:
     if spec.has_kernel and not is_traced(x, b) and (library := _library_taking(x, x.numel())):
         return activation.native(library, x, b, spec)
     return activation.reference(x, b, spec)
+
+
+def styled_act(
+    x: Tensor,
+    terms: styled_activation.Terms,
+    styles: Sequence[Tensor | None] = (None,),
+    act: str = "linear",
+    gain: float | None = None,
+    clamp: float | None = None,
+) -> tuple[Tensor, ...]:
+    """Return clip(gain·act(scale·x + strength·noise + bias), ±clamp) times each of one or two [N, C] styles.
+
+    In the place of a style, None leaves that result unmodulated.
+    """
+    styled_activation.check_arguments(x, terms, styles)
+    spec = activation.make_spec(x, terms.bias, 1, act, None, gain, clamp)
+    fuses = not is_traced(x, *terms, *styles) and styled_activation.has_kernel(x, terms, styles, spec)
+    if fuses and (library := _library_taking(x, x.numel())):
+        return styled_activation.native(library, x, terms, styles, spec)
+    return styled_activation.reference(x, terms, styles, spec, _bias_act)
 
 
 def upfirdn2d(
@@ -135,10 +158,30 @@ def upfirdn2d(
             x = resample.reference(x, taps, step)
         return x
     for step in resample.cached_plan(x.shape[2:], taps.shape, *factors, flip_filter, gain):
-        produced = x.shape[0] * x.shape[1] * step.rows.size_out * step.columns.size_out
-        library = _library_taking(x, max(x.numel(), produced))
-        x = resample.native(library, x, taps, step) if library else resample.reference(x, taps, step)
+        x = _run_pass(x, taps, step)
     return x
+
+
+def _run_pass(x: Tensor, taps: Tensor, step: resample.Pass) -> Tensor:
+    if is_traced(x):
+        return resample.reference(x, taps, step)
+    produced = x.shape[0] * x.shape[1] * step.rows.size_out * step.columns.size_out
+    library = _library_taking(x, max(x.numel(), produced))
+    return resample.native(library, x, taps, step) if library else resample.reference(x, taps, step)
+
+
+def read_enlarged(images: Tensor, warp: affine.Warp) -> Tensor:
+    """Reflect the images, enlarge them twice, and read them through the maps. Only the images get a gradient."""
+    count, channels, height, width = images.shape
+    if (warp.maps.shape, warp.margins.shape, warp.taps.shape) != ((count, 2, 3), (4,), (affine.TAPS,)):
+        raise ValueError(f"the warp takes a 2x3 map for each of {count} images, 4 margins and {affine.TAPS} taps")
+    if images.dtype == torch.float32 and channels in affine.KERNEL_CHANNELS and not is_traced(images):
+        library = _library_taking(images, count * channels * affine.points_along(height) * affine.points_along(width))
+        if library and library.has("warp"):
+            return affine.native(library, images, warp)
+    if images.is_cpu:
+        return affine.reference(images, warp, _run_pass)
+    return affine.fixed_shape_reference(images, warp, _run_pass)
 
 
 def stretch(value: int | Sequence[int], length: int) -> tuple[int, ...]:

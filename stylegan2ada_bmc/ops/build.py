@@ -19,7 +19,8 @@ from ..storage.files import cache_dir, sha256_of
 
 SOURCE_DIR = Path(__file__).with_name("csrc")
 SYSTEM_TOOLKITS = Path("/usr/local")
-KERNEL_NAMES = ("bias_act", "upfirdn2d")
+KERNEL_NAMES = ("bias_act", "styled_act", "upfirdn2d")
+CUDA_ONLY_NAMES = ("warp",)
 _COMMON_FLAGS = ("-std=c++17", "-O3")
 _VECTOR_FLAGS = {
     "AVX2": ("-mavx2", "-mfma"),
@@ -145,13 +146,14 @@ def _ninja_script(toolchain: Toolchain) -> str:
     def command(*flags: str) -> str:
         return shlex.join([*toolchain.compiler, *flags]).replace("$", "$$")
 
+    names = (*KERNEL_NAMES, *CUDA_ONLY_NAMES) if toolchain.suffix == ".cu" else KERNEL_NAMES
     lines = [
         "rule compile",
         f"  command = {command(*toolchain.compile_flags)} -c $in -o $out",
         "rule link",
         f"  command = {command('-shared', *toolchain.link_flags)} $in -o $out",
-        *(f"build {name}.o: compile {name}{toolchain.suffix}" for name in KERNEL_NAMES),
-        f"build linked.so: link {' '.join(f'{name}.o' for name in KERNEL_NAMES)}",
+        *(f"build {name}.o: compile {name}{toolchain.suffix}" for name in names),
+        f"build linked.so: link {' '.join(f'{name}.o' for name in names)}",
     ]
     return "\n".join(lines) + "\n"
 

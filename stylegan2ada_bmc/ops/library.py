@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .build import KERNEL_NAMES, KernelError
+from .build import CUDA_ONLY_NAMES, KERNEL_NAMES, KernelError
 
 DTYPE_CODES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 
@@ -29,6 +29,17 @@ class BiasAct(ctypes.Structure):
     )
 
 
+class StyledAct(ctypes.Structure):
+    _fields_ = (
+        _fields(c_void_p * 4, "inputs")
+        + _fields(c_void_p * 3, "outputs")
+        + _fields(c_void_p, "noise")
+        + _fields(c_void_p * 5, "terms probes sums")
+        + _fields(c_int32, "planes pixels lanes channels chunks noise_stride dtype order branches")
+        + _fields(c_float, "slope gain clamp")
+    )
+
+
 class Upfirdn(ctypes.Structure):
     _fields_ = (
         _fields(c_void_p, "x filter out")
@@ -46,8 +57,12 @@ class Library:
         except OSError as error:
             raise KernelError(f"they could not be loaded ({error})") from error
         self._functions = {name: getattr(handle, name) for name in KERNEL_NAMES}
+        self._functions |= {name: getattr(handle, name) for name in CUDA_ONLY_NAMES if hasattr(handle, name)}
         for function in self._functions.values():
             function.restype = ctypes.c_char_p
+
+    def has(self, name: str) -> bool:
+        return name in self._functions
 
     def run(self, name: str, op: ctypes.Structure, device: torch.device) -> None:
         if device.type == "cuda":

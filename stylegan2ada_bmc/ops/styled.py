@@ -1,10 +1,14 @@
 """StyleGAN2's convolutions: with a change of resolution, and with weights modulated per sample."""
 
+import math
+
 import torch
 from torch import Tensor
 
-from .backend import upfirdn2d
+from .backend import styled_act, upfirdn2d
 from .conv import conv2d
+from .styled_activation import Terms
+from .weights import demodulated_weight
 
 
 def _margins(taps: Tensor, extra: int) -> tuple[int, int, int, int]:
@@ -40,23 +44,22 @@ def resampling_conv(x: Tensor, weight: Tensor, taps: Tensor | None = None, up: i
     return conv2d(upfirdn2d(x, taps, padding=_margins(taps, 2 * half - 1)), weight, stride=(2, 2))
 
 
-def modulated_conv(
-    x: Tensor,
-    weight: Tensor,
-    styles: Tensor,
-    noise: Tensor | None = None,
-    taps: Tensor | None = None,
-    up: int = 1,
-    demodulate: bool = True,
-) -> Tensor:
-    """dₙₒ·conv(sₙ·xₙ, W)ₒ + noise. Scaling the activations spares a copy of the weights per sample."""
-    if demodulate and x.dtype == torch.float16:
-        # Demodulation undoes both scalings; they only keep the sums within float16's range.
-        largest = weight.abs().amax((1, 2, 3), keepdim=True)
-        weight = weight / (largest * weight[0].numel() ** 0.5)
-        styles = styles / styles.abs().amax(1, keepdim=True)
-    y = resampling_conv(x * styles.to(x.dtype)[:, :, None, None], weight, taps, up=up)
-    if demodulate:
-        variance = styles.square() @ weight.square().sum((2, 3)).T
-        y = y * (variance + 1e-8).rsqrt().to(x.dtype)[:, :, None, None]
-    return y if noise is None else y.add_(noise.to(x.dtype))
+def styles_for(styles: Tensor, dtype: torch.dtype) -> Tensor:
+    """Keep a demodulated layer's sums within float16's range. Demodulation undoes this, so it needs no gradient."""
+    if dtype != torch.float16:
+        return styles
+    return styles / torch.linalg.vector_norm(styles.detach(), math.inf, 1, keepdim=True)
+
+
+def modulate(x: Tensor, styles: Tensor) -> Tensor:
+    """sₙ·xₙ. Scaling the activations spares a copy of the weights per sample."""
+    return styled_act(x, Terms(scale=styles))[0]
+
+
+def styled_conv(
+    modulated: Tensor, weight: Tensor, styles: Tensor, taps: Tensor | None = None, up: int = 1
+) -> tuple[Tensor, Tensor]:
+    """Convolve features that `styles` have modulated. Return the result, and the [N, C] scale that demodulates it."""
+    weight, energy = demodulated_weight(weight, modulated, transposed=up == 2)
+    variance = styles.square() @ energy.T
+    return resampling_conv(modulated, weight, taps, up=up), (variance + 1e-8).rsqrt()

@@ -15,8 +15,12 @@ def call(case, args, t):
         return ops.bias_act(t["x"], t.get("b"), **args)
     if kind == "conv":
         return ops.resampling_conv(t["x"], t["weight"], t["f"], args["up"], args["down"])
-    extras = t.get("noise"), t.get("f"), args["up"], args["demodulate"]
-    return ops.modulated_conv(t["x"], t["weight"], t["styles"], *extras)
+    x, scale, noise = ops.modulate(t["x"], t["styles"]), None, t.get("noise")
+    if args["demodulate"]:
+        y, scale = ops.styled_conv(x, t["weight"], t["styles"], t.get("f"), args["up"])
+    else:
+        y = ops.resampling_conv(x, ops.scaled_weight(t["weight"], x), t.get("f"), args["up"])
+    return ops.styled_act(y, ops.Terms(scale, None, None if noise is None else x.new_ones(()), noise))[0]
 
 
 @pytest.mark.parametrize("case", cases("ops"))
