@@ -24,6 +24,7 @@ from stylegan2ada_bmc.data.dataset import Dataset
 from stylegan2ada_bmc.engine.engine import Engine
 from stylegan2ada_bmc.engine.phases import Pass, Phase
 from stylegan2ada_bmc.errors import InputError
+from stylegan2ada_bmc.models import family
 from stylegan2ada_bmc.ops import conv, pixels
 from stylegan2ada_bmc.run import networks
 from stylegan2ada_bmc.run.assembly import new_engine
@@ -35,6 +36,7 @@ from stylegan2ada_bmc.snapshots.upstream_arguments import CLASS_MODULES, argumen
 
 from . import peer
 from .checkouts import name_of, peer_flag
+from .tf32 import RoundingToTf32
 
 RESOLUTIONS = {"cifar": 32, "auto": 128, "paper256": 256, "paper512": 512, "paper1024": 1024, "stylegan2": 1024}
 # Rounding alone moves activations across the kinks, which costs a few percent. Underflow costs tens.
@@ -75,6 +77,8 @@ def summing_in_float32() -> Iterator[None]:
     exact = conv._Form.partial
 
     def widened(form: Any, by: int, x: Tensor, w: Tensor, y: Tensor) -> Tensor:
+        if x.dtype == torch.float64:
+            return exact(form, by, x, w, y)
         return exact(form, by, x.float(), w.float(), y if by == conv._Y else y.float()).to(x.dtype)
 
     with mock.patch.object(conv._Form, "partial", widened):
@@ -83,7 +87,10 @@ def summing_in_float32() -> Iterator[None]:
 
 def engine_in(half: torch.dtype, plan: Plan) -> Engine:
     """With the same clamp in either type, and with constant noise."""
-    with mock.patch.object(networks, "half_precision", lambda device: half):
+    with (
+        mock.patch.object(networks, "half_precision", lambda device: half),
+        mock.patch.object(family, "half_precision", lambda device: half),
+    ):
         engine = new_engine(plan, Processes(plan.device))
     engine.G.synthesis.forward = partial(engine.G.synthesis.forward, noise_mode="const")
     return engine
@@ -162,24 +169,33 @@ class Theirs:
         return {name: part / share for name, part in _gradient_of(network).items()}
 
 
-def measure(flags: dict[str, Any], images: int | None, tool: str | None) -> Iterator[tuple[str, float, float | None]]:
-    """Yield each phase's name, our error and the peer's. `images` is the size of the pass, by default the preset's."""
-    plan = plan_run(
-        Settings(**flags | {"metrics": (), "aug": "noaug", "style_mixing": 0, "graphs": False, "nobench": True})
-    )
+def measure(
+    flags: dict[str, Any], images: int | None, tool: str | None, tf32: bool = False
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """Yield each phase's name and its errors, by column. `images` is the size of the pass, by default the preset's."""
+    fixed = {"metrics": (), "aug": "noaug", "style_mixing": 0, "graphs": False, "nobench": True, "allow_tf32": False}
+    plan = plan_run(Settings(**flags | fixed))
     per_pass = plan.settings.batch_gpu
     count = images or per_pass
     plan = dataclasses.replace(plan, settings=plan.settings.derive(batch=count, batch_gpu=count))
     set_up(plan.device, plan.settings)
     exact, half = engine_in(torch.float32, plan), engine_in(torch.float16, plan)
     inputs, theirs = draw_inputs(exact, count), Theirs(tool, exact, per_pass) if tool else None
+    # With float64 in float16's place, TF32 reaches only the layers that it reaches in training.
+    wide = engine_in(torch.float64, plan) if tf32 else None
     for phase in exact.phases:
-        if phase.objective:
-            expected = our_gradient(exact, phase, inputs)
-            with summing_in_float32() if plan.device.type == "cpu" else contextlib.nullcontext():
-                our_error = error(our_gradient(half, phase, inputs), expected)
-                their_error = error(theirs.gradient(phase, inputs), expected) if theirs else None
-            yield phase.name, our_error, their_error
+        if not phase.objective:
+            continue
+        expected = our_gradient(exact, phase, inputs)
+        with summing_in_float32() if plan.device.type == "cpu" else contextlib.nullcontext():
+            found = {"Ours": our_gradient(half, phase, inputs)}
+            if tool and theirs:
+                found[tool] = theirs.gradient(phase, inputs)
+            if wide:
+                with RoundingToTf32():
+                    found["TF32 alone"] = our_gradient(wide, phase, inputs)
+                    found["Ours with TF32"] = our_gradient(half, phase, inputs)
+        yield phase.name, {column: error(gradient, expected) for column, gradient in found.items()}
 
 
 def _percent(errors: Sequence[float]) -> str:
@@ -210,18 +226,25 @@ def _enter(checkout: Path, device: str) -> str:
 @flag("--resolution", int, "By default the preset's own.")
 @flag("--cbase", int, "As train.py's.")
 @flag("--cmax", int, "As train.py's.")
+@flag("--tf32", bool, "Also simulate TF32 in the float32 layers, alone and beside float16.", default=False)
 def command(
-    presets: tuple[str, ...], checkouts: tuple[Path, ...], images: int | None, seeds: int, **flags: Any
+    presets: tuple[str, ...], checkouts: tuple[Path, ...], images: int | None, seeds: int, tf32: bool, **flags: Any
 ) -> None:
     tool = _enter(checkouts[0], flags["device"]) if checkouts else None
-    click.echo("| `--cfg` | Phase | Ours |" + (f" {tool} |" if tool else ""))
+    columns = ["Ours"]
+    if tool:
+        columns.append(tool)
+    if tf32:
+        columns += ["TF32 alone", "Ours with TF32"]
+    click.echo(f"| `--cfg` | Phase | {' | '.join(columns)} |")
     are_small = []
     for cfg in presets:
         own = {"cfg": cfg, "resolution": RESOLUTIONS[cfg]} | given(flags)
-        runs = [list(measure(own | {"seed": seed}, images, tool)) for seed in range(seeds)]
+        runs = [list(measure(own | {"seed": seed}, images, tool, tf32)) for seed in range(seeds)]
         for results in zip(*runs, strict=True):
-            phases, ours, theirs = zip(*results, strict=True)
-            click.echo(f"| {cfg} | {phases[0]} | {_percent(ours)} |" + (f" {_percent(theirs)} |" if tool else ""))
-            are_small.append(np.mean(ours) <= LARGEST_ERROR)
+            phases, errors = zip(*results, strict=True)
+            cells = [_percent([of_seed[column] for of_seed in errors]) for column in columns]
+            click.echo(f"| {cfg} | {phases[0]} | {' | '.join(cells)} |")
+            are_small.append(np.mean([of_seed["Ours"] for of_seed in errors]) <= LARGEST_ERROR)
     if not all(are_small):
         sys.exit(f"An error of ours is above {LARGEST_ERROR:.0%}.")
