@@ -19,7 +19,8 @@ struct Axis {
   // The most inputs that `count` neighbouring outputs can see.
   SHARED int reach(int count) const { return ((count - 1) * down + taps + up - 1) / up; }
 
-  SHARED bool has_input(int input) const { return input >= 0 && input < in; }
+  SHARED bool has_input(int input) const { return uint32_t(input) < uint32_t(in); }
+  SHARED bool has_output(int output) const { return uint32_t(output) < uint32_t(out); }
   SHARED bool has_tap(int index) const { return index >= 0 && index < taps; }
 };
 
