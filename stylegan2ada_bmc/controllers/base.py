@@ -34,6 +34,7 @@ class DiscriminatorPass:
     score: Score = _not_given
     loss: Loss = _not_given
     first: int = 0  # where the pass starts in the batch
+    rng: torch.Generator | None = None  # on the samples' device, for draws that a CUDA graph can repeat
 
 
 class Controller(nn.Module):
@@ -65,6 +66,13 @@ class Controller(nn.Module):
 
     def forget_passes(self) -> None:
         """Prepare to be shown the same passes again, as happens while a CUDA graph is recorded and checked."""
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Return a function that undoes what one run of a phase will do to the controller, or a part of a run.
+
+        The trainer itself brings back a plug-in's buffers.
+        """
+        return self.forget_passes
 
     def load_shares(self, states: Sequence[dict[str, Any]], rank: int, count: int) -> None:
         """Take up the work as process `rank` of `count`, from the state dicts of another number of processes."""

@@ -39,14 +39,15 @@ class Effects(NamedTuple):
         """Return a function that brings back the present state."""
         values = [buffer.clone() for buffer in self.buffers]
         states = [generator.get_state() for generator in self.generators]
+        undoings = [controller.checkpoint() for controller in self.controllers]
 
         def bring_back() -> None:
             for buffer, value in zip(self.buffers, values, strict=True):
                 buffer.data.copy_(value)
             for generator, state in zip(self.generators, states, strict=True):
                 generator.set_state(state)
-            for controller in self.controllers:
-                controller.forget_passes()
+            for undo in undoings:
+                undo()
 
         return bring_back
 

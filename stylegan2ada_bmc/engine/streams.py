@@ -21,7 +21,7 @@ class Streams:
         self.latents = torch.Generator(device)  # z, style mixing, the layers' noise, path length's y
         self.labels = torch.Generator("cpu")
         self.augmentation = torch.Generator(device)
-        self.replay = torch.Generator(device)  # augments what a controller shows to D
+        self.replay = torch.Generator(device)  # chooses and augments what a controller shows to D
         self.restore(None, 0)
 
     def _all(self) -> dict[str, torch.Generator]:

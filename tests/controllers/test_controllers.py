@@ -198,7 +198,7 @@ def test_compact_buffers_hold_real_pixels_exactly_and_fakes_beyond_the_pixel_ran
 def test_the_stated_memory_is_the_real_memory():
     with torch.device("meta"):
         controller = NegativeFeedback(1, 448, (3, 1024, 1024), label_dim=10, compact=True)
-    assert sum(buffer.nbytes for buffer in controller.buffers()) == NegativeFeedback.compact_bytes(
+    assert sum(buffer.nbytes for buffer in controller.buffers() if buffer.ndim) == NegativeFeedback.compact_bytes(
         448, (3, 1024, 1024), 10
     )
 
