@@ -1,5 +1,7 @@
 """A tiny engine on a CUDA device, real or pretend."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -18,6 +20,7 @@ def make_engine(**flags):
     sizes = {"cmax": 8, "z_dim": 8, "w_dim": 8, "batch": 4, "batch_gpu": 2, "resolution": 8, "cond": True}
     places = {"data": "smileys", "device": "cuda", "ops": "native", "metrics": ()}
     plan = plan_run(Settings(**sizes, **places, g_reg_interval=2, d_reg_interval=2).override(**flags))
+    plan = replace(plan, settings=plan.settings.derive(joined_passes=flags.get("joined_passes", 1)))
     engine = new_engine(plan, Processes(plan.device))
     engine.augment.p.fill_(0.5)
     return engine

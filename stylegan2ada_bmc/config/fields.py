@@ -28,7 +28,7 @@ class About:
     in_name: tuple[int, str] | None = None  # its place in a run's name if it is given, and the template
     repeated: bool = False  # its flag may be given several times
     names_code: bool = False  # it records a plug-in, and has no flag of its own
-    is_found: bool = False  # it is read from a network, and has no flag
+    is_found: bool = False  # it is read from a network or chosen for the machine, and has no flag
 
 
 class Section(BaseModel):

@@ -147,8 +147,16 @@ class Optimiser(Section):
 
     batch: Annotated[Count, About("Images per iteration, over all processes.", in_name=(3, "batch{}"))] = 32
     batch_gpu: Annotated[
-        Count, About("Images per pass through the networks. Lower it to save memory.", may_change=True)
+        Count,
+        About(
+            "Images per pass through the networks. Lower it to save memory.",
+            "the preset's; on CUDA, as many of those at once as fit",
+            may_change=True,
+        ),
     ] = 4
+    joined_passes: Annotated[
+        Count, About("How many passes go through the networks as one.", may_change=True, is_found=True)
+    ] = 1
     g_batch: Annotated[OrNone[Count], About("Samples in G's step, a multiple of the batch.", "the batch")] = None
     d_steps: Annotated[
         Whole, within(1, 1000), About("D's steps, each on a new batch, for each of G's.", in_name=(13, "dsteps{}"))

@@ -127,6 +127,11 @@ class Settings(Machine, Output, Augmentation, Networks, Optimiser, Objective, Co
     def batch_per_process(self) -> int:
         return self.batch // self.gpus
 
+    @property
+    def images_at_once(self) -> int:
+        """The size of a pass, once passes have been joined."""
+        return self.batch_gpu * self.joined_passes
+
     def rate_factor(self, images_seen: int) -> float:
         """Return what is left of both learning rates."""
         factor = 1.0

@@ -1,5 +1,8 @@
 """The state of training, and one iteration of it."""
 
+import gc
+import logging
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -9,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..augment import PIPELINES, AdaptiveProbability, AugmentPipe, DiffAugment
+from ..config.joining import joinable
 from ..config.settings import Settings
 from ..config.shape import DatasetInfo
 from ..loss import PathLengthPenalty
@@ -24,6 +28,8 @@ from .phases import Objectives, Pass, Phase
 from .plugins import Plugins
 from .statistics import Statistics, Stopwatch
 from .streams import Streams
+
+log = logging.getLogger(__name__)
 
 
 class Networks(NamedTuple):
@@ -90,6 +96,12 @@ class Engine:
             self.scales = {phase.name: LossScale(phase.name).to(device) for phase in self.phases if phase.objective}
         self.statistics = Statistics()
         self.stopwatches = {phase.name: Stopwatch(device) for phase in self.phases}
+        self._join_passes(settings.joined_passes)
+
+    def _join_passes(self, most: int) -> None:
+        """From now on, take up to that many passes at once. Graphs that were recorded before are dropped."""
+        settings, plugins, device = self.settings, self.plugins, self.processes.device
+        self.joined = joinable(settings, most)[0]
         self.work: dict[str, Work] = {phase.name: partial(self._differentiate, phase) for phase in self.phases}
         # A graph would freeze whatever a caller's own networks or loss decide in Python.
         if device.type == "cuda" and settings.graphs and not plugins.are_in_every_phase:
@@ -103,9 +115,7 @@ class Engine:
         controllers = self.controllers if phase.name in ("Gmain", "Dmain") else []
         if not all(phase.name in controller.replayable_in for controller in controllers):
             return None
-        if self.augment.reads_on_host(max(self.info.size)) and phase.name != "Greg":
-            return None
-        # The built-in controllers' terms change no buffer, and NF's are too large to copy.
+        # The built-in controllers undo their own terms, since NF's buffers are too large to copy.
         plugged_in = [controller for controller in controllers if type(controller) in self.plugins.controllers]
         parts = [self.G, self.D, *self._parts()[1].values(), *plugged_in]
         buffers = [buffer for part in parts for buffer in part.buffers()]
@@ -121,18 +131,20 @@ class Engine:
         return self.streams.seeding_torchs_own(images_seen) if self.plugins else nullcontext()
 
     def _iterate(self, real_pixels: Tensor, labels: Tensor) -> None:
-        reals, size = pixels.to_float(real_pixels), self.settings.batch_gpu
+        reals = pixels.to_float(real_pixels)
         if self.settings.dequantise:
             reals += torch.rand(reals.shape, generator=self.streams.augmentation, device=reals.device) / 128
-        passes = [Pass(reals[at : at + size], labels[at : at + size], at) for at in range(0, len(reals), size)]
         iteration = self.images_seen // self.settings.batch
         for controller in self.controllers:
             controller.begin_iteration()
-        for phase in self.phases:
-            if phase.objective and iteration % phase.interval == 0:
-                with self.stopwatches[phase.name]:
-                    self._run(phase, passes)
-        self._update_average()
+        due = [phase for phase in self.phases if phase.objective and iteration % phase.interval == 0]
+        # If D steps last, G is done by then, and its average can be updated while D's gradients travel.
+        overlapped = due[-1] if due[-1].network == "D" else None
+        for phase in due:
+            with self.stopwatches[phase.name]:
+                self._run(phase, reals, labels, self._update_average if phase is overlapped else None)
+        if overlapped is None:
+            self._update_average()
         self.images_seen += self.settings.batch
         if self.ada and (iteration + 1) % self.ada.interval == 0:
             self.ada.move(self.augment.p, self.processes.average)
@@ -167,6 +179,8 @@ class Engine:
         own |= {"streams": self.streams.state_dict(), "statistics": self.statistics.state_dict()}
         own |= {"controllers": {type(one).__name__: one.state_dict() for one in self.controllers}}
         own |= {"buffers": {} if self.processes.is_main else self._own_buffers()}
+        if self.joined < self.settings.joined_passes:
+            own |= {"joined_passes": self.joined}
         scales = {name: scale.state_dict() for name, scale in self.scales.items()}
         return common | {"images_seen": self.images_seen, "loss_scales": scales}, own
 
@@ -184,6 +198,8 @@ class Engine:
         for name, saved in common["loss_scales"].items():
             if name in self.scales:  # only some devices have them
                 self.scales[name].load_state_dict(saved)
+        if mine.get("joined_passes", self.joined) < self.joined:
+            self._join_passes(mine["joined_passes"])
         buffers = self._own_buffers()
         for name, tensor in mine["buffers"].items():
             if name in buffers:
@@ -216,13 +232,36 @@ class Engine:
             optimizer.gradient /= sum(len(batch.reals) for batch in passes) * scale.weight
         return logs
 
-    def _run(self, phase: Phase, passes: list[Pass]) -> None:
-        if phase.drawn_labels:
-            passes = [batch._replace(fake_labels=self.draw_labels(phase.drawn_labels)) for batch in passes]
-        for logged in self.work[phase.name](passes):
+    def _passes(self, phase: Phase, reals: Tensor, labels: Tensor) -> list[Pass]:
+        size, passes = self.joined * self.settings.batch_gpu, []
+        for at in range(0, len(reals), size):
+            fake_labels = self.draw_labels(self.joined * phase.drawn_labels) if phase.drawn_labels else None
+            passes.append(Pass(reals[at : at + size], labels[at : at + size], at, fake_labels, joined=self.joined))
+        return passes
+
+    def _work_within_memory(self, phase: Phase, reals: Tensor, labels: Tensor) -> Logged:
+        """Do the phase's work, and begin it again with fewer passes joined if the device has no room for it."""
+        while True:
+            try:
+                return self.work[phase.name](self._passes(phase, reals, labels))
+            except torch.OutOfMemoryError:
+                if self.joined == 1:
+                    raise
+            before = self.joined * self.settings.batch_gpu
+            self._join_passes(self.joined - 1)
+            for controller in self.controllers:
+                controller.forget_passes()
+            gc.collect()
+            torch.cuda.empty_cache()
+            after = self.joined * self.settings.batch_gpu
+            log.warning(f"{self.processes.device} has no room for passes of {before}: going on with {after}.")
+
+    def _run(self, phase: Phase, reals: Tensor, labels: Tensor, meanwhile: Callable[[], None] | None) -> None:
+        """`meanwhile` is called while the processes exchange their gradients."""
+        for logged in self._work_within_memory(phase, reals, labels):
             self.statistics.add(logged)
         scale = self.scales.get(phase.name)
-        outcome = self.optimizers[phase.network].step(self.images_seen, scale)
+        outcome = self.optimizers[phase.network].step(self.images_seen, scale, meanwhile)
         self.statistics.add({f"Gradients/{phase.network}/{name}": value for name, value in outcome.items()})
         if scale is not None:
             self.statistics.add({f"Gradients/{phase.name}/log2_scale": scale.weight.log2()})

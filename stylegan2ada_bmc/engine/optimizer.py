@@ -1,5 +1,6 @@
 """One network's optimiser, with all its gradients in one flat tensor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -39,11 +40,14 @@ class Optimizer:
     def accumulate(self, loss: Tensor) -> None:
         loss.backward(inputs=self.parameters)
 
-    def step(self, images_seen: int, scale: LossScale | None = None) -> dict[str, Tensor]:
+    def step(
+        self, images_seen: int, scale: LossScale | None = None, meanwhile: Callable[[], None] | None = None
+    ) -> dict[str, Tensor]:
         """Return 1 or 0 for whether the step was `skipped`, and whether it was taken on a gradient `not_finite`."""
         self.network.requires_grad_(False)
+        self.processes.average(self.gradient, meanwhile)
         # The extremes, because isfinite() on all of it makes four copies.
-        spoilt = 1 - torch.stack(self.processes.average(self.gradient).aminmax()).isfinite().all().float()
+        spoilt = 1 - torch.stack(self.gradient.aminmax()).isfinite().all().float()
         self.gradient.nan_to_num_(0.0, _GRADIENT_LIMIT, -_GRADIENT_LIMIT)
         self.rule.param_groups[0]["lr"] = self.rate * self.settings.rate_factor(images_seen)
         if scale is None:

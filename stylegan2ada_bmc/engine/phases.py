@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -16,13 +16,18 @@ from .streams import Streams
 
 
 class Pass(NamedTuple):
-    """The part of a process's batch that goes through the networks at once."""
+    """The part of a process's batch that goes through the networks at once.
+
+    It may stand for several of the run's passes. Sample i then belongs to number i % `joined` of those, since the
+    minibatch-std groups stride through a batch too.
+    """
 
     reals: Tensor
     labels: Tensor
     first: int = 0  # where it starts in the batch
     fake_labels: Tensor | None = None  # None if the fakes share the reals' labels
     inner_scale: Tensor | None = None  # keeps a penalty's inner gradient within float16's range
+    joined: int = 1
 
 
 # The scalar to minimise, and values to log by name.
@@ -34,14 +39,14 @@ class Phase(NamedTuple):
     network: str  # the one that it trains
     interval: int
     objective: Callable[[Pass], Outcome] | None  # None if it has nothing to do
-    drawn_labels: int = 0  # how many each pass needs for its fakes
+    drawn_labels: int = 0  # how many each pass needs for its fakes, before passes are joined
 
 
 class GeneratorNetwork(Protocol):
     """What the phases need of any family's G."""
 
     z_dim: int
-    mapping: Callable[..., Tensor]  # from latents and labels to ws
+    mapping: Any  # from latents and labels to ws
     synthesis: Callable[..., Tensor]  # from ws to images
 
 
@@ -100,9 +105,10 @@ class Objectives:
 
     def generator_reg(self, batch: Pass) -> Outcome:
         # bfloat16 has not been shown to do for this penalty.
-        labels = _fake_labels(batch)[: _half_of(len(batch.reals))]
-        fakes, ws = self.generate(labels, force_fp32=self.half == torch.bfloat16)
-        penalty = self.path_length_penalty(loss.path_length(fakes, ws, self.normal(*fakes.shape), batch.inner_scale))
+        labels = _fake_labels(batch)[: batch.joined * _half_of(len(batch.reals) // batch.joined)]
+        fakes, ws = self.generate(labels, batch.joined, force_fp32=self.half == torch.bfloat16)
+        lengths = loss.path_length(fakes, ws, self.normal(*fakes.shape), batch.inner_scale)
+        penalty = torch.cat([self.path_length_penalty(part) for part in _by_pass(lengths, batch.joined)])
         losses = self.settings.pl_weight * penalty
         return self.settings.g_reg_interval * losses.mean(), {"Loss/pl_penalty": penalty, "Loss/G/reg": losses}
 
@@ -110,9 +116,7 @@ class Objectives:
         # Two calls of D, because one joined batch would mix real and fake in its batch statistics.
         fake = self._fakes(batch, tracked=not self.is_lazy and self.settings.r2_gamma > 0)
         real = self._reals(batch, tracked=not self.is_lazy and self.settings.gamma > 0)
-        # Where only differences of logits count, ADA takes the real ones from halfway to the fakes.
-        midpoint = (real.logits.mean() + fake.logits.mean()) / 2 if self.game.shift_invariant else 0
-        self.observe_real(real.logits - midpoint)
+        self._show_to_ada(real.logits.detach(), fake.logits.detach(), batch.joined)
         losses = self.game.discriminator(real.logits, fake.logits)
         total = losses.mean()
         logged = {"Loss/D/loss": losses, **_scores("fake", fake.logits), **_scores("real", real.logits)}
@@ -121,8 +125,18 @@ class Objectives:
             total, logged = total + penalty, logged | penalties
         replay = partial(self.score, rng=self.streams.replay)
         samples = real.images, fake.images, real.labels, fake.labels
-        seen = DiscriminatorPass(real.logits, fake.logits, *samples, replay, self.game.discriminator, batch.first)
+        seen = DiscriminatorPass(
+            real.logits, fake.logits, *samples, replay, self.game.discriminator, batch.first, self.streams.replay
+        )
         return _controlled(total, [controller.discriminator_terms(seen) for controller in self.controllers], logged)
+
+    def _show_to_ada(self, real: Tensor, fake: Tensor, joined: int) -> None:
+        """Where only differences of logits count, ADA takes the real ones from halfway to the fakes."""
+        if not self.game.shift_invariant:
+            self.observe_real(real)
+            return
+        for reals, fakes in zip(_by_pass(real, joined), _by_pass(fake, joined), strict=True):
+            self.observe_real(reals - (reals.mean() + fakes.mean()) / 2)
 
     def discriminator_reg(self, batch: Pass) -> Outcome:
         fake = self._fakes(batch, tracked=True) if self.penalises_fakes else None
@@ -156,23 +170,33 @@ class Objectives:
 
     def _fakes(self, batch: Pass, tracked: bool = False) -> _Scored:
         labels = _fake_labels(batch)
-        images, _ = self.generate(labels)
+        images, _ = self.generate(labels, batch.joined)
         images = images.detach().requires_grad_() if tracked else images
         return _Scored(images, labels, self.score(images, labels))
 
     def score(self, images: Tensor, labels: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return self.D(self.augment(images, rng or self.streams.augmentation), labels)
 
-    def generate(self, labels: Tensor, **options: bool) -> tuple[Tensor, Tensor]:
-        """Return images and their ws."""
+    def generate(self, labels: Tensor, joined: int = 1, **options: bool) -> tuple[Tensor, Tensor]:
+        """Return images and their ws. Each of the `joined` passes mixes styles in its own way."""
         shape, rng = (len(labels), self.G.z_dim), self.streams.latents
-        ws = self.G.mapping(self.normal(*shape), labels)
+        ws = self._map(self.normal(*shape), labels, joined)
         if self.settings.style_mixing:
             others = self.G.mapping(self.normal(*shape), labels, skip_w_avg_update=True)
-            mixes = torch.rand((), generator=rng, device=ws.device) < self.settings.style_mixing
-            cutoff = torch.randint(1, ws.shape[1], (), generator=rng, device=ws.device)
-            ws = torch.where(mixes & (torch.arange(ws.shape[1], device=ws.device)[:, None] >= cutoff), others, ws)
+            mixes = torch.rand((joined, 1, 1), generator=rng, device=ws.device) < self.settings.style_mixing
+            cutoff = torch.randint(1, ws.shape[1], (joined, 1, 1), generator=rng, device=ws.device)
+            mixed = mixes & (torch.arange(ws.shape[1], device=ws.device)[:, None] >= cutoff)
+            ws = torch.where(mixed, others.unflatten(0, (-1, joined)), ws.unflatten(0, (-1, joined))).flatten(0, 1)
         return self.G.synthesis(ws, rng=rng, **options), ws
+
+    def _map(self, z: Tensor, labels: Tensor, joined: int) -> Tensor:
+        """Return ws. The mean w forgets as fast as it would over the separate passes."""
+        mapping = self.G.mapping
+        if joined == 1:
+            return mapping(z, labels)
+        ws = mapping(z, labels, skip_w_avg_update=True)
+        mapping.w_avg.lerp_(ws[:, 0].detach().mean(0), 1 - mapping.w_avg_beta**joined)
+        return ws
 
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.streams.latents, device=self.augment.p.device)
@@ -181,6 +205,11 @@ class Objectives:
 def _half_of(samples: int) -> int:
     """Path length takes half as many samples as the other phases."""
     return max(1, samples // 2)
+
+
+def _by_pass(values: Tensor, joined: int) -> Sequence[Tensor]:
+    """Return the values of each pass's samples."""
+    return values.unflatten(0, (-1, joined)).unbind(1)
 
 
 def _fake_labels(batch: Pass) -> Tensor:

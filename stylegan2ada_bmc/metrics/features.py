@@ -49,9 +49,8 @@ class Features:
         self.request, self.dataset, self.processes, self.workers = request, dataset, processes, workers
         self.device, self.progress = processes.device, progress
         self.batch = max(4, min(64, 2**22 // dataset.info.size.pixels))
-        self.detector = processes.locally(
-            lambda: load_detector(request.metric.detector, request.weights).to(self.device)
-        )
+        load = functools.partial(load_detector, request.metric.detector, request.weights)
+        self.detector = processes.locally(lambda: request.loaded_detector.take(load).to(self.device))
 
     def stream(self, title: str, count: int, compute: Callable[[int, int], Tensor]) -> Stream:
         """`compute` gets a batch's number and size."""

@@ -3,13 +3,14 @@
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
 from ..config.metrics import CPU_SAMPLES, FULL_SAMPLES, METRICS, TORCHVISION, Metric
 from ..errors import InputError
+from ..runtime.handover import Handover
 from ..storage.downloads import Download
 from ..storage.files import sha256_of
 from . import detectors
@@ -26,6 +27,7 @@ class Request:
     samples: int
     weights: Path
     weights_sha256: str
+    loaded_detector: Handover[torch.nn.Module] = field(default_factory=Handover, compare=False, repr=False)
 
     @property
     def max_reals(self) -> int | None:
@@ -58,7 +60,7 @@ def make_request(
     if images < MIN_IMAGES and metric.formula not in ("path_length", "inception_score"):
         raise InputError(f"{name} needs at least {MIN_IMAGES} real images.")
     path = weights_file(metric.detector, files)
-    detectors.load_detector(metric.detector, path)
+    detector = detectors.load_detector(metric.detector, path)
     samples = samples or default_samples(name, device)
     sha256, earned = sha256_of(path), name
     if samples != FULL_SAMPLES:
@@ -69,4 +71,4 @@ def make_request(
         log.warning(f"{path} is not the 2015 Inception file, so {name} is reported as {earned}.")
     if detectors.DETECTORS[metric.detector].weights == "vgg16":
         earned += TORCHVISION
-    return Request(earned, metric, samples, path, sha256)
+    return Request(earned, metric, samples, path, sha256, Handover(detector))

@@ -1,12 +1,13 @@
 """Builds a plan's engine: new, from a snapshot's weights, from the run's saved state, or from its parent's."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..engine.engine import Engine, Networks
 from ..errors import InputError
 from ..runtime.processes import Processes
-from ..snapshots import load_snapshot
+from ..snapshots import Snapshot, load_snapshot
 from . import inheritance, networks, state
 from .continuation import how_to_fork
 from .plan import Plan
@@ -20,8 +21,8 @@ class Start(NamedTuple):
 
 
 def new_engine(plan: Plan, processes: Processes) -> Engine:
-    weights = load_snapshot(plan.start_file) if plan.start_file else None
-    return _engine(plan, processes, networks.create(plan.settings, plan.configs, processes.device, weights))
+    weights = plan.loaded_start.take(partial(load_snapshot, plan.start_file)) if plan.start_file else None
+    return _engine(plan, processes, _networks(plan, processes, weights))
 
 
 def assemble(plan: Plan, run_dir: Path, processes: Processes, saved_at: int | None) -> Start:
@@ -37,7 +38,7 @@ def forked(plan: Plan, processes: Processes) -> Start:
     assert plan.parent is not None
     common, shares = state.load_state(plan.parent.run.path, plan.parent.images)
     theirs = plan.parent.networks(plan.plugins)
-    ours = networks.create(plan.settings, plan.configs, processes.device)
+    ours = _networks(plan, processes)
     # Before the controllers are made, since a new one may note where D's weights start.
     inheritance.take_discriminator(ours.D, theirs["D"], common["trainer"]["D"])
     engine = _engine(plan, processes, ours)
@@ -55,9 +56,15 @@ def _continued(plan: Plan, run_dir: Path, processes: Processes, saved_at: int) -
         raise InputError(
             f"{plan.settings.data} has changed since the run began, in its {', '.join(changes)}. {how_to_fork(run_dir)}"
         )
-    engine = _engine(plan, processes, networks.create(plan.settings, plan.configs, processes.device))
+    plan.loaded_start.drop()
+    engine = _engine(plan, processes, _networks(plan, processes))
     engine.load_state(common["trainer"], shares)
     return Start(engine, Position(**common["position"]), common["callbacks"])
+
+
+def _networks(plan: Plan, processes: Processes, weights: Snapshot | None = None) -> Networks:
+    backbone = plan.loaded_backbone.take(plan.backbone.load) if plan.backbone else None
+    return networks.create(plan.settings, plan.configs, processes.device, weights, backbone)
 
 
 def _engine(plan: Plan, processes: Processes, created: Networks) -> Engine:

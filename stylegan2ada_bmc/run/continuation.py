@@ -42,11 +42,21 @@ def how_to_fork(run_dir: Path) -> str:
     return f"To go on from its state in a new run, give {shlex.quote(f'--fork={run_dir}')} in place of --resume."
 
 
+def on_this_machine(run: StoredRun, wanted: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the changes with which the run goes on where `wanted` would have begun. `given` led to those settings."""
+    changes = {name: getattr(wanted, name) for name in (*MACHINE_FIELDS, "kimg", "data")}
+    changes["skip_unreadable"] = given.get("skip_unreadable", run.settings.skip_unreadable)
+    changes["joined_passes"] = 1 if "batch_gpu" in given else run.settings.joined_passes
+    return changes
+
+
 def continued(run: StoredRun, given: Mapping[str, Any]) -> StoredRun:
     """Return the run on this machine, and perhaps for longer or with its data elsewhere. Refuse any other change."""
     given = dict(given)
     if given.get("own_controllers"):  # their options need not be given again
         given["own_controllers"] = with_options(run.settings.own_controllers, given["own_controllers"])
+    if "batch_gpu" in given:
+        given.setdefault("joined_passes", 1)
     for name, value in given.items():
         if not _agrees(run, name, value):
             asked = f"The {name.replace('_', ' ')} {value}" if ABOUT[name].names_code else f"{flag_of(name)}={value}"

@@ -133,6 +133,8 @@ def _objective(s: Settings) -> str:
 def _batch(plan: Plan) -> str:
     s = plan.settings
     text = f"{s.batch} = {s.gpus} process(es) x {s.batch_per_process // s.batch_gpu} pass(es) x {s.batch_gpu}"
+    if s.joined_passes > 1:
+        text += f", joined into passes of {s.images_at_once}"
     if isinstance(plan.configs.D, DiscriminatorConfig):
         text += f", minibatch-std groups of {largest_divisor(s.batch_gpu, s.mbstd)}"
     return text

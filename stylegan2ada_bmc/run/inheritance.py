@@ -35,6 +35,7 @@ def inherit(engine: Engine, old: Settings, networks: dict[str, Any], common: Tre
     has_same_weights = _weight_names(networks["D"]) == _weight_names(engine.D)
     for share in shares:
         share["statistics"] = {"moments": {}, "latest": {}}
+        share.pop("joined_passes", None)
         if new.seed != old.seed:
             share["streams"] = None
         if (new.seed, new.batch) != (old.seed, old.batch):

@@ -73,8 +73,14 @@ def _by_role(configs: Configs) -> dict[str, Any]:
     return {"G": configs.G, "D": configs.D, "G_ema": configs.G}
 
 
-def create(settings: Settings, configs: Configs, device: torch.device, start: Snapshot | None = None) -> Networks:
-    """Draw the weights on the CPU, so that a seed gives the same weights on every device."""
+def create(
+    settings: Settings,
+    configs: Configs,
+    device: torch.device,
+    start: Snapshot | None = None,
+    backbone: torch.nn.Module | None = None,
+) -> Networks:
+    """Draw the weights on the CPU, so that a seed gives the same on every device. `backbone` is D's, if loaded."""
     created, seed = [], stream_seed(settings.seed, "weights")
     for role, config in _by_role(configs).items():
         with torch.random.fork_rng(devices=[]):
@@ -85,6 +91,7 @@ def create(settings: Settings, configs: Configs, device: torch.device, start: Sn
         if start and (transferred := transfer_into(network, role, start)):
             network.load_state_dict(transferred.tensors)
         if role == "D" and settings.backbone:
-            network.attach(find_backbone(settings.backbone).load().to(device))
+            features = find_backbone(settings.backbone).load() if backbone is None else backbone
+            network.attach(features.to(device))
         created.append(network.requires_grad_(False).train(role != "G_ema").to(device))
     return Networks(*created)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from ..config.resolve import resolve
-from ..config.settings import MACHINE_FIELDS, Settings
+from ..config.settings import Settings
 from ..config.stored_run import StoredRun, read_run
 from ..data import catalogue, fingerprint
 from ..engine.plugins import Plugins
@@ -21,6 +21,7 @@ from .divergence import Diverged
 from .fine_tuning import with_start_network
 from .forks import Parent, find_parent
 from .machine import check_machine
+from .memory import with_joined_passes
 from .opened_data import Data, absolute_data, open_data
 from .plan import Plan, make_plan
 
@@ -56,7 +57,21 @@ def plan_run(
         origin = _Origin(settings, data, parent=parent)
         if to_continue == "auto":
             origin = _continue_if_begun(origin, dry_run)
-    return make_plan(origin.settings, origin.data, machine, plugins, dry_run, origin.saved, origin.parent, start)
+    plan = make_plan(origin.settings, origin.data, machine, plugins, dry_run, origin.saved, origin.parent, start)
+    if dry_run or (device is None and plan.settings.gpus > 1):  # this process will not train
+        plan.drop_what_is_loaded()
+    return with_joined_passes(plan, _most_joined_passes(origin, asked))
+
+
+def _most_joined_passes(origin: _Origin, asked: Settings) -> int | None:
+    """Return None if only memory limits them."""
+    if origin.saved:
+        return origin.settings.joined_passes
+    if "batch_gpu" in asked.given:
+        return 1
+    if origin.parent or "joined_passes" in asked.given:
+        return origin.settings.joined_passes
+    return None
 
 
 def _interpret(asked: Settings) -> tuple[Settings, Path | str | None, Parent | None]:
@@ -103,8 +118,7 @@ def _continue_if_begun(new: _Origin, dry_run: bool) -> _Origin:
         return new
     if (run.path / DIVERGED_FILE).exists():
         raise Diverged(f"{run.path} has these settings. {(run.path / DIVERGED_FILE).read_text().strip()}", run.path)
-    changes = {name: getattr(wanted, name) for name in (*MACHINE_FIELDS, "kimg", "data")}
-    changes["skip_unreadable"] = wanted.given.get("skip_unreadable", run.settings.skip_unreadable)
+    changes = continuation.on_this_machine(run, wanted, wanted.given)
     if not run.value_of("metrics"):
         changes["metrics"] = wanted.metrics
     if state.saved_images(run.path):

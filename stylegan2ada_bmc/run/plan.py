@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from ..config.names import run_name
 from ..config.settings import Settings
@@ -19,8 +20,9 @@ from ..errors import InputError
 from ..metrics.request import Request, make_request
 from ..metrics.request import pending_download as pending_weights
 from ..models import Configs
-from ..models.backbone import find_backbone
-from ..snapshots import NAMED_NETWORKS, pending_download
+from ..models.backbone import Backbone, find_backbone
+from ..runtime.handover import Handover
+from ..snapshots import NAMED_NETWORKS, Snapshot, pending_download
 from ..snapshots.locate import OpenedNetwork, open_network
 from ..storage.downloads import Download
 from . import networks
@@ -51,6 +53,16 @@ class Plan:
     start_file: Path | None  # as planned, since a run directory's best snapshot may be another by the next look
     transfer: tuple[str, ...]  # what becomes of the weights that the run starts from, in words
     continues: Path | None  # the run directory, if it is there already
+    backbone: Backbone | None
+    loaded_backbone: Handover[nn.Module]
+    loaded_start: Handover[Snapshot]
+
+    def drop_what_is_loaded(self) -> None:
+        """Free what was loaded to be checked, in a process that will not use it."""
+        self.loaded_backbone.drop()
+        self.loaded_start.drop()
+        for request in self.requests:
+            request.loaded_detector.drop()
 
     @property
     def name(self) -> str:
@@ -77,12 +89,12 @@ def make_plan(
     if data.dataset and data.dataset.window:
         settings = settings.derive(window=tuple(data.dataset.window))
     configs = networks.configure(settings, info, device, plugins)
-    if settings.backbone:
-        backbone = find_backbone(settings.backbone)
+    backbone, loaded_backbone = find_backbone(settings.backbone) if settings.backbone else None, None
+    if backbone:
         if dry_run and (download := backbone.pending_download()):
             downloads.append(download)
         else:
-            backbone.load()
+            loaded_backbone = backbone.load()
     transfer: list[str] = []
     if parent:
         check_fork(parent, settings, configs, plugins)
@@ -113,6 +125,9 @@ def make_plan(
         start_file=start.file if start else None,
         transfer=tuple(transfer),
         continues=saved.path if saved else None,
+        backbone=backbone,
+        loaded_backbone=Handover(loaded_backbone),
+        loaded_start=Handover(start.snapshot if start else None),
     )
 
 

@@ -22,9 +22,9 @@ class LostContact(InputError):
     """The processes cannot talk, which is often only the result of a fault in another of them."""
 
 
-def _call(collective: Callable[..., object], *arguments: Any) -> None:
+def _call(collective: Callable[..., object], *arguments: Any, **options: Any) -> Any:
     try:
-        collective(*arguments)
+        return collective(*arguments, **options)
     except RuntimeError as error:
         # All of it: NCCL gives its reason in the last lines.
         raise LostContact(
@@ -42,10 +42,13 @@ class Processes:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def average(self, tensor: Tensor) -> Tensor:
-        """Replace the tensor by its mean over the processes, and return it."""
-        if self.count > 1:
-            _call(distributed.all_reduce, tensor)
+    def average(self, tensor: Tensor, meanwhile: Callable[[], None] | None = None) -> Tensor:
+        """Replace the tensor by its mean over the processes, and return it. `meanwhile` must leave it alone."""
+        exchange = _call(distributed.all_reduce, tensor, async_op=True) if self.count > 1 else None
+        if meanwhile:
+            meanwhile()
+        if exchange is not None:
+            _call(exchange.wait)  # on CUDA it is the stream that waits
             tensor /= self.count
         return tensor
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from ..config.controllers import GAINS
-from ..config.settings import MACHINE_FIELDS, Settings
+from ..config.settings import Settings
 from ..config.stored_run import StoredRun
 from ..config.sweep_file import Sweep
 from ..engine.plugins import Plugins
@@ -167,6 +167,5 @@ def _own_defaults(sweep: Sweep) -> Defaults:
 
 def _continuing(trial: Trial, run: StoredRun) -> Settings:
     """Return the request to carry that run on, on this machine and to the trial's length."""
-    changes = {name: getattr(trial.settings, name) for name in (*MACHINE_FIELDS, "kimg", "data", "metrics")}
-    changes["skip_unreadable"] = trial.given.get("skip_unreadable", run.settings.skip_unreadable)
-    return Settings(**changes, resume=run.path.absolute())
+    changes = continuation.on_this_machine(run, trial.settings, trial.given)
+    return Settings(**changes, metrics=trial.settings.metrics, resume=run.path.absolute())

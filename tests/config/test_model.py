@@ -80,9 +80,9 @@ def test_resume_auto_keeps_the_network_that_a_file_starts_from():
     assert settings.given == {"resume": "auto", "start_from": "ffhq256"}
 
 
-def test_every_setting_has_a_flag_unless_it_records_code_or_a_network():
+def test_every_setting_has_a_flag_unless_it_records_code_a_network_or_a_choice():
     flags = {parameter.name for parameter in train.params}
-    recorded = {"own_controllers", "own_loss", "own_generator", "own_discriminator", "start_layout"}
+    recorded = {"own_controllers", "own_loss", "own_generator", "own_discriminator", "start_layout", "joined_passes"}
     assert ABOUT.keys() - flags == recorded
 
 
@@ -94,7 +94,10 @@ def test_the_defaults_and_presets_are_valid_settings():
 
 def test_the_manual_lists_what_may_change_on_continuing():
     text = (REPO / "docs/clusters.md").read_text().partition("A larger `--kimg` extends")[2].partition("may change")[0]
-    assert {name for name in ABOUT if f"`--{name.replace('_', '-')}`" in text} == MACHINE_FIELDS - {"outdir"}
+    assert {name for name in ABOUT if f"`--{name.replace('_', '-')}`" in text} == MACHINE_FIELDS - {
+        "outdir",
+        "joined_passes",
+    }
 
 
 def test_help_imports_no_torch():

@@ -18,8 +18,7 @@ from gpu_engine import (
 from pretend_gpu import graphs, placement
 from torch.torch_version import TorchVersion
 
-from stylegan2ada_bmc.augment import geometry
-from stylegan2ada_bmc.controllers import BrownianMotion
+from stylegan2ada_bmc.controllers import BrownianMotion, NegativeFeedback
 from stylegan2ada_bmc.engine import statistics
 
 PLAIN = {"aug": "noaug", "batch_gpu": 4, "mapping_layers": 1}  # which is quicker
@@ -49,13 +48,26 @@ def assert_same_training(found, expected):
         (PLAIN | BMC | {"bmc_form": "drift", "weight_decay": 0.01, "gp_lambda": 1.0}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "folded", "loss": "relativistic"}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "released"}, EVERY_PHASE),
-        (PLAIN | {"nf_lambda": 1.0, "nf_buffer": 2, "pd_gain": 1.0}, EVERY_PHASE - {"Dmain"}),
+        (PLAIN | {"nf_lambda": 1.0, "nf_buffer": 2, "pd_gain": 1.0, "batch_gpu": 2}, EVERY_PHASE),
+        (PLAIN | BMC | {"nf_lambda": 1.0, "nf_buffer": 6, "batch_gpu": 2, "mbstd": 2, "joined_passes": 2}, EVERY_PHASE),
         (BMC | {"resolution": "12x8", "alpha": True, "mapping_layers": 1}, EVERY_PHASE),
         (BMC | {"cfg": "sngan", "d_steps": 2, "aug": "diffaugment", "g_batch": 8}, {"Gmain", "Dmain"}),
         ({"cfg": "dcgan", "resolution": 16}, {"Gmain", "Dmain"}),
         ({"cfg": "resnet", "gamma": 1.0, "d_reg_interval": 1}, {"Gmain", "Dmain"}),
     ],
-    ids=["paper", "state", "drift", "folded", "released", "NF and PD", "RGBA rectangle", "sngan", "dcgan", "resnet"],
+    ids=[
+        "paper",
+        "state",
+        "drift",
+        "folded",
+        "released",
+        "NF and PD",
+        "joined",
+        "RGBA rectangle",
+        "sngan",
+        "dcgan",
+        "resnet",
+    ],
 )
 def test_graphs_change_no_bit_and_no_steady_iteration_waits(monkeypatch, flags, phases):
     monkeypatch.setattr(statistics, "_MAX_WAITING", 2)  # so that what is rare happens here too
@@ -66,15 +78,6 @@ def test_graphs_change_no_bit_and_no_steady_iteration_waits(monkeypatch, flags, 
         iterate(engine, 4)
     assert not placement.waits
     assert_same_training(*engines)
-
-
-def test_a_large_warp_is_the_one_wait_and_is_not_recorded(monkeypatch, caplog):
-    monkeypatch.setattr(geometry, "FIXED_PADDING_UP_TO", 4)
-    engine = iterate(make_engine(batch_gpu=4), UNTIL_ALL_REPLAY)
-    placement.waits.clear()
-    assert replaying(iterate(engine, 2)) == {"Greg"}
-    assert set(placement.waits) == {"geometry.py:warp"}
-    assert "CUDA graph" not in caplog.text
 
 
 def test_a_graph_that_holds_a_stale_value_steps_aside_and_harms_nothing(monkeypatch, caplog):
@@ -134,6 +137,7 @@ def test_an_overflow_during_the_check_only_delays_it():
     ids=["only while cuDNN searches", "always", "in a phase that has no graph"],
 )
 def test_graphs_are_off_only_if_a_phase_itself_takes_much_memory(monkeypatch, caplog, calls, flags, phases):
+    monkeypatch.setattr(NegativeFeedback, "replayable_in", ("Gmain",))
     gc.collect()
     size = 2**26 + placement.memory.allocated
     monkeypatch.setattr(placement.memory, "total", 4 * size)

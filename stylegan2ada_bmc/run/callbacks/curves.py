@@ -8,6 +8,7 @@ from ..progress_picture import draw_curves
 from .base import Callback, Scores, Training, means_of
 
 _MAX_SHARE_OF_TIME = 0.02
+_USUAL_SECONDS = 1.0  # for the first drawing, which also imports matplotlib
 
 
 class Curves(Callback):
@@ -17,7 +18,7 @@ class Curves(Callback):
         by_kimg = {tick["Progress/kimg"]: tick for tick in self.ticks}
         for record in own_records(read_metric_records(training.directory)):
             by_kimg.get(record.get("kimg"), {}).update(_as_statistics(record["results"]))
-        self._next_drawing = 0.0
+        self._next_drawing = time.monotonic() + _USUAL_SECONDS / _MAX_SHARE_OF_TIME
         self._is_stale = False
 
     def on_tick(self, training: Training, statistics: Summary) -> None:
@@ -41,9 +42,7 @@ class Curves(Callback):
     def _draw(self, training: Training) -> None:
         started = time.monotonic()
         draw_curves(self.ticks, training.directory / "progress.png")
-        # The first drawing also imports matplotlib, which says nothing about the next.
-        cost = time.monotonic() - started if len(self.ticks) > 1 else 0
-        self._next_drawing = started + cost / _MAX_SHARE_OF_TIME
+        self._next_drawing = started + (time.monotonic() - started) / _MAX_SHARE_OF_TIME
         self._is_stale = False
 
 
