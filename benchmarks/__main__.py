@@ -7,6 +7,7 @@ import click
 _COMMANDS = {
     "check": "benchmarks.check.command:command",
     "count": "benchmarks.count.command:command",
+    "inference": "benchmarks.speed_commands:time_inference",
     "iterations": "benchmarks.speed_commands:time_iterations",
     "kernels": "benchmarks.speed_commands:time_kernels",
     "overheads": "benchmarks.speed_commands:time_overheads",

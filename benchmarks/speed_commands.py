@@ -10,7 +10,7 @@ from stylegan2ada_bmc.cli.flags import flag, options
 from stylegan2ada_bmc.cli.values import Real, UserPath
 from stylegan2ada_bmc.runtime.devices import choose_device
 
-from . import iterations, kernels, machine, overheads
+from . import inference, iterations, kernels, machine, overheads
 from .checkouts import peer_flag
 from .race import Track
 
@@ -38,6 +38,18 @@ def _work(name: str, track: Track) -> iterations.Work:
 def time_iterations(work: str, checkouts: tuple[Path, ...], **flags: Any) -> None:
     track = _track(**flags)
     click.echo(iterations.compare(_work(work, track), checkouts, track))
+
+
+@click.command(cls=Command, help=inference.__doc__)
+@options(
+    _work_flag,
+    peer_flag,
+    _track_flags,
+    flag("--samples", click.IntRange(16), "Pictures in a lap of the metric.  [default: 4096 on CUDA, else 256]"),
+)
+def time_inference(work: str, checkouts: tuple[Path, ...], samples: int | None, **flags: Any) -> None:
+    track = _track(**flags)
+    click.echo(inference.compare(_work(work, track), checkouts, track, samples))
 
 
 @click.command(cls=Command, help=kernels.__doc__)

@@ -20,6 +20,7 @@ from stylegan2ada_bmc.engine.phases import Objectives, Pass
 from stylegan2ada_bmc.loss import PathLengthPenalty
 from stylegan2ada_bmc.models import Arithmetic, build_network, configure_family
 from stylegan2ada_bmc.ops import backend
+from stylegan2ada_bmc.run.memory import passes_to_join
 from stylegan2ada_bmc.runtime.devices import without_tf32
 from stylegan2ada_bmc.snapshots.upstream_arguments import arguments_for
 
@@ -42,13 +43,16 @@ class _OurKernels:
         self.addressed[id(tensor)] = tensor
         return 0
 
+    def has(self, name: str) -> bool:
+        return True
+
     def run(self, name: str, op: object, device: torch.device) -> None:
         self.tally.kernel(name, self.addressed.values())
         self.addressed.clear()
 
 
 @contextlib.contextmanager
-def _our_kernels(tally: Tally) -> Iterator[None]:
+def our_kernels(tally: Tally) -> Iterator[None]:
     kernels = _OurKernels(tally)
     with (
         mock.patch.object(backend, "_library_for", lambda device: kernels),
@@ -67,17 +71,25 @@ def _count_pass(tally: Tally, network: nn.Module, run: Callable[[], None], passe
     return PhaseCount(tally.launches, tally.host_waits, passes, interval, gradient_bytes)
 
 
+def as_on_a_card(settings: Settings, info: DatasetInfo, card_bytes: int) -> Settings:
+    """Return the settings with the passes that a run would join there."""
+    configs, device = configure_family(settings, info), torch.device("cuda")
+    plan: Any = SimpleNamespace(settings=settings, info=info, configs=configs, device=device, backbone=None)
+    return settings.derive(joined_passes=passes_to_join(plan, card_bytes))
+
+
 def ours(settings: Settings, info: DatasetInfo) -> Count:
-    size = settings.batch_gpu
+    size = settings.images_at_once
     arithmetic = Arithmetic(torch.float16, settings.nhwc)
     with META:
         G, D = (build_network(config, arithmetic).requires_grad_(False) for config in configure_family(settings, info))
         parts = AugmentPipe(PIPELINES[settings.augpipe], _P), PathLengthPenalty()
         batch = Pass(torch.empty(size, *info.image_shape), torch.empty(size, 0), inner_scale=torch.ones(()))
+    batch = batch._replace(joined=settings.joined_passes)
     streams: Any = SimpleNamespace(latents=None, augmentation=None, replay=None)
     count, tally = Count(size), Tally(info.size.width, size)
     passes = settings.batch_per_process // size
-    with _our_kernels(tally), without_tf32():
+    with our_kernels(tally), without_tf32():
         torch.backends.cudnn.allow_tf32 = settings.allow_tf32
         for phase in Objectives(settings, G, D, *parts, [], streams, half=torch.float16).phases():
             network = G if phase.network == "G" else D

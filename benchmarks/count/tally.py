@@ -75,6 +75,11 @@ class Count:
         return self.by()[()]
 
     @property
+    def exchanged_bytes(self) -> float:
+        """The gradients that several processes all-reduce in an average iteration."""
+        return sum(phase.gradient_bytes / phase.interval for phase in self.phases.values())
+
+    @property
     def host_waits(self) -> float:
         return sum(phase.host_waits * phase.per_iteration for phase in self.phases.values())
 
@@ -112,6 +117,8 @@ class Tally(TorchDispatchMode):
     def _kind(self, tensors: list[Tensor]) -> str:
         """Guess from the largest tensor what an operation works on. The totals do not depend on it."""
         largest = max(tensors, key=_bytes_of)
+        if largest.ndim == 5 and largest.shape[3] <= 3:  # a copy for each sample
+            return "weights"
         if largest.ndim != 4:
             return "small tensors"
         if len(largest) not in self.sample_counts or largest.shape[2] < 4:
