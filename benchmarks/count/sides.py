@@ -19,7 +19,7 @@ from stylegan2ada_bmc.config.shape import DatasetInfo
 from stylegan2ada_bmc.engine.phases import Objectives, Pass
 from stylegan2ada_bmc.loss import PathLengthPenalty
 from stylegan2ada_bmc.models import Arithmetic, build_network, configure_family
-from stylegan2ada_bmc.ops import backend
+from stylegan2ada_bmc.ops import backend, reusing_weights
 from stylegan2ada_bmc.run.memory import passes_to_join
 from stylegan2ada_bmc.runtime.devices import without_tf32
 from stylegan2ada_bmc.snapshots.upstream_arguments import arguments_for
@@ -95,7 +95,8 @@ def ours(settings: Settings, info: DatasetInfo) -> Count:
             network = G if phase.network == "G" else D
 
             def run(objective: Any = phase.objective, network: nn.Module = network) -> None:
-                objective(batch)[0].backward(inputs=list(network.parameters()))
+                with reusing_weights(D):  # what later passes reuse too is counted in each of them
+                    objective(batch)[0].backward(inputs=list(network.parameters()))
 
             if phase.objective:
                 count.phases[phase.name] = _count_pass(tally, network, run, passes, phase.interval)

@@ -17,7 +17,7 @@ from ..config.settings import Settings
 from ..config.shape import DatasetInfo
 from ..loss import PathLengthPenalty
 from ..models import Configs
-from ..ops import pixels
+from ..ops import pixels, reusing_weights
 from ..runtime.processes import Processes
 from .capture import Recorder
 from .control import create_controllers
@@ -220,14 +220,17 @@ class Engine:
         assert phase.objective is not None
         optimizer, scale, logs = self.optimizers[phase.network], self.scales.get(phase.name), []
         optimizer.begin()
-        for batch in passes:
-            if scale is None:
-                loss, logged = phase.objective(batch)
-                optimizer.accumulate(loss / len(passes))
-            else:
-                loss, logged = phase.objective(batch._replace(inner_scale=scale.inner()))
-                optimizer.accumulate(loss * (len(batch.reals) * scale.weight))
-            logs.append({name: values.detach() for name, values in logged.items()})
+        # A plug-in could change a weight unseen, and G is called only once in a pass.
+        called_again = (self.G, self.D) if len(passes) > 1 else (self.D,)
+        with reusing_weights(*() if self.plugins else called_again):
+            for batch in passes:
+                if scale is None:
+                    loss, logged = phase.objective(batch)
+                    optimizer.accumulate(loss / len(passes))
+                else:
+                    loss, logged = phase.objective(batch._replace(inner_scale=scale.inner()))
+                    optimizer.accumulate(loss * (len(batch.reals) * scale.weight))
+                logs.append({name: values.detach() for name, values in logged.items()})
         if scale is not None:
             optimizer.gradient /= sum(len(batch.reals) for batch in passes) * scale.weight
         return logs

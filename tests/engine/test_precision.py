@@ -9,6 +9,7 @@ import torch
 from golden import REPO
 
 from benchmarks import precision
+from benchmarks.tf32 import RoundingToTf32
 from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.engine import loss_scale
 from stylegan2ada_bmc.run.origin import plan_run
@@ -134,3 +135,21 @@ def test_the_command_sets_nvidias_errors_beside_ours(checkout):
     rows = [row.split("|")[2:5] for row in result.stdout.splitlines()[1:]]
     assert [phase.strip() for phase, *_ in rows] == ["Gmain", "Greg", "Dmain", "Dreg"], result.stderr
     assert all(float(error.strip(" %")) < 100 * precision.LARGEST_ERROR for _, *errors in rows for error in errors)
+
+
+def test_simulated_tf32_rounds_the_factors_of_float32_products_both_ways():
+    almost_one, step = 1 + 2.0**-12, 1 + 2.0**-10
+    for dtype, expected in ((torch.float32, 1.0), (torch.float64, almost_one)):
+        for multiply, shape in ((torch.mm, (1, 1)), (torch.conv2d, (1, 1, 1, 1))):
+            x, weight = (torch.full(shape, value, dtype=dtype, requires_grad=True) for value in (step, almost_one))
+            with RoundingToTf32():
+                y = multiply(x, weight)
+                y.backward(weight.detach())
+            assert [y.item(), x.grad.item(), weight.grad.item()] == [step * expected, expected**2, step * expected]
+
+
+def test_tf32s_error_is_measured_alone_and_beside_float16():
+    flags = NARROW | {"device": "cpu", "resolution": 16, "gamma": 0, "pl_weight": 0}
+    for _, errors in precision.measure(flags, images=4, tool=None, tf32=True):
+        assert len(set(errors.values())) == 3
+        assert all(1e-5 < error < precision.LARGEST_ERROR for error in errors.values())

@@ -6,7 +6,7 @@ import pytest
 import torch
 from golden import Golden, assert_near
 
-from stylegan2ada_bmc import loss
+from stylegan2ada_bmc import loss, ops
 from stylegan2ada_bmc.augment import AugmentPipe
 from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.engine.phases import Objectives, Pass
@@ -178,3 +178,22 @@ def test_freezing_counts_layers_from_the_top_and_spares_the_last_block():
 def test_a_minibatch_std_group_that_does_not_divide_the_batch_shrinks():
     x = torch.randn(6, 2, 4, 4)
     assert torch.equal(with_minibatch_std(x, 4, 1), with_minibatch_std(x, 3, 1))
+
+
+def test_hooks_on_a_generators_layers_see_and_change_unmodulated_features(device):
+    _, G, _, z, c, *_ = load("nets-rgb", device, Arithmetic())
+    expected, block, seen = G(z, c, noise_mode="const"), G.synthesis.b8, {}
+    block.conv0.register_forward_hook(lambda _, __, y: seen.update(given=y))
+    block.conv1.register_forward_pre_hook(lambda _, inputs: seen.update(taken=inputs[0]))
+    assert_near(G(z, c, noise_mode="const"), expected, 1e-5)
+    assert seen["given"] is seen["taken"]
+    G.synthesis.b4.torgb.forward = lambda x, w: x.new_full((len(x), 3, 4, 4), torch.nan)
+    assert G(z, c).isnan().all()
+
+
+def test_a_styled_layer_keeps_two_tensors_of_features_for_its_gradient():
+    ops.set_backend("native")
+    G, kept = Generator(GeneratorConfig(img_resolution=8, img_channels=3, channel_max=5, z_dim=4, w_dim=4)), {}
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.setdefault((x.data_ptr(), x.shape), x), lambda x: x):
+        G(torch.randn(2, 4))
+    assert sum(shape == (2, 5, 8, 8) for _, shape in kept) == 4

@@ -102,6 +102,7 @@ def test_the_reference_backend_builds_nothing(fresh, monkeypatch, caplog):
     ("name", "old", "new", "complaint"),
     [
         ("bias_act.h", "gain : gain * slope", "gain : gain", "bias_act differs"),
+        ("styled_act.h", " + y * probes[kStyle + b]", "", "styled_act differs"),
         ("upfirdn2d.h", "correlate ? index", "true ? index", "upfirdn2d differs"),
         ("common.h", "#pragma once", "#error", "compilation failed"),
     ],
