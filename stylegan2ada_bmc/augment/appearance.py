@@ -8,25 +8,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .draws import with_neutral
+
 COLOUR_PARAMETERS = frozenset({"brightness", "contrast", "lumaflip", "hue", "saturation"})
 
 _HALF_BAND = np.array([-1, 0, 9, 16, 9, 0, -1]) / 32
 _NATURAL_POWER = (10 / 13, 1 / 13, 1 / 13, 1 / 13)  # per octave band, lowest first
 
 
+@functools.cache
+def _colour_parts(device: torch.device) -> Tensor:
+    """Return three matrices: a colour's grey, the rest of it, and that rest a quarter turn around the grey axis."""
+    same, grey = np.eye(3), np.full((3, 3), 1 / 3)
+    turned = (np.roll(same, 1, 0) - np.roll(same, -1, 0)) / math.sqrt(3)
+    return torch.tensor(np.stack([grey, same - grey, turned]), dtype=torch.float32, device=device)
+
+
 def recolour(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
-    """Change the colours. Each step acts on the grey axis and the plane across it separately, as a scalar."""
-
-    def value(name: str, neutral: float) -> Tensor:
-        return drawn[name].view(-1, 1, 1, 1) if name in drawn else images.new_full((1, 1, 1, 1), neutral)
-
-    mean, contrast = images.mean(1, keepdim=True), value("contrast", 1)
-    grey = (mean + value("brightness", 0)) * (contrast * (1 - 2 * value("lumaflip", 0)))
+    """Change the colours. Each step scales the grey axis or acts on the plane across it, so all make one matrix."""
+    steps = with_neutral(drawn, COLOUR_PARAMETERS)
+    grey_gain = steps["contrast"] * torch.rsub(steps["lumaflip"], 1, alpha=2)
+    offsets = (steps["brightness"] * grey_gain).to(images.dtype)[:, None, None]
     if images.shape[1] == 1:
-        return grey
-    strength, hue = contrast * value("saturation", 1), value("hue", 0)
-    quarter_turn = images.roll(1, 1) - images.roll(-1, 1)  # (1, 1, 1) × colour
-    return grey + (images - mean) * (strength * hue.cos()) + quarter_turn * (strength * hue.sin() / math.sqrt(3))
+        return torch.addcmul(offsets[..., None], images, grey_gain.to(images.dtype).view(-1, 1, 1, 1))
+    strength, hue = steps["contrast"] * steps["saturation"], steps["hue"]
+    shares = torch.stack([grey_gain, strength * hue.cos(), strength * hue.sin()], 1)
+    matrices = (shares[:, :, None, None] * _colour_parts(images.device)).sum(1).to(images.dtype)
+    return torch.baddbmm(offsets, matrices, images.flatten(2)).view(images.shape)
 
 
 def band_filters() -> np.ndarray:

@@ -6,12 +6,14 @@ Coordinates are in pixels from the image's centre, x to the right and y down.
 import functools
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .. import ops
+from ..ops import affine
+from .draws import with_neutral
 
 PARAMETERS = frozenset({"xflip", "rotate90", "xint", "scale", "rotate_pre", "aniso", "rotate_post", "xfrac"})
 
@@ -20,95 +22,55 @@ SYM6 = (
     *(0.01089234950, 0.002468306186, -0.08343160771, -0.03416156079, 0.3472289865, 0.5569463920),
     *(0.2389521857, -0.05136248493, -0.01489187565, 0.03162528133, 0.001249961046, -0.005515933755),
 )
-_OVERHANG = len(SYM6) // 2
-# Up to this size a GPU pads for the worst case, so that it need not wait to read the margins.
-FIXED_PADDING_UP_TO = 256
+
+
+class _Constants(NamedTuple):
+    taps: Tensor
+    back: Tensor  # undoes a shift by the whole image
+    corners: Tensor  # [2 sides, 4, 3]: as (x, y, 1), negated for the side before the image
+    slack: Tensor  # [2 axes, 1]: from a corner's reach to the margin that it needs
+    no_margin: Tensor
+    widest_margin: Tensor
 
 
 @functools.cache
-def _taps(device: torch.device) -> Tensor:
-    return torch.tensor(SYM6, device=device)
+def _constants(width: int, height: int, device: torch.device) -> _Constants:
+    x, y = (width - 1) / 2, (height - 1) / 2
+    corners = [[[side * x * i, side * y * j, side] for i in (-1, 1) for j in (-1, 1)] for side in (-1, 1)]
+    slack = [[affine.OVERHANG - x], [affine.OVERHANG - y]]
+    values = SYM6, [-width, -height], corners, slack, [[0], [0]], [[width - 1], [height - 1]]
+    return _Constants(*(torch.tensor(value, dtype=torch.float32, device=device) for value in values))
 
 
-def _source_map(drawn: Mapping[str, Tensor], width: int, height: int) -> tuple[Tensor, Tensor]:
-    """Return where each output point is read. Each coordinate is [N, 3]: the weights of x and of y, and an offset."""
-    some = next(iter(drawn.values()))
-    x, y, one = torch.eye(3, device=some.device).expand(len(some), 3, 3).unbind(1)
-
-    def column(name: str) -> Tensor:
-        return drawn[name][:, None]
-
-    def turned(angle: Tensor) -> tuple[Tensor, Tensor]:
-        cos, sin = angle.cos(), angle.sin()
-        return cos * x - sin * y, sin * x + cos * y
-
-    # The content's moves are undone, last first.
-    if "xfrac" in drawn:
-        x, y = x - one * drawn["xfrac"][:, :1] * width, y - one * drawn["xfrac"][:, 1:] * height
-    if "rotate_post" in drawn:
-        x, y = turned(column("rotate_post"))
-    if "aniso" in drawn:
-        x, y = x / column("aniso"), y * column("aniso")
-    if "rotate_pre" in drawn:
-        x, y = turned(column("rotate_pre"))
-    if "scale" in drawn:
-        x, y = x / column("scale"), y / column("scale")
-    if "xint" in drawn:
-        x = x - one * (drawn["xint"][:, :1] * width).round()
-        y = y - one * (drawn["xint"][:, 1:] * height).round()
-    if "rotate90" in drawn:
-        x, y = turned(column("rotate90") * (math.pi / 2))
-    if "xflip" in drawn:
-        x = x * (1 - 2 * column("xflip"))
-    return x, y
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """Multiply matrices in full precision: TF32 would misplace a point by a good part of a pixel."""
+    return (left[:, :, :, None] * right[:, None]).sum(2)
 
 
-def _margins(coordinate: Tensor, size: int, width: int, height: int) -> Tensor:
-    """Return how far to reflect before and after the image on one axis, for the whole batch."""
-    extent = coordinate[:, 0].abs() * ((width - 1) / 2) + coordinate[:, 1].abs() * ((height - 1) / 2)
-    reach = torch.stack([extent - coordinate[:, 2], extent + coordinate[:, 2]]).amax(1)
-    return (reach - (size - 1) / 2 + _OVERHANG).clamp(0, size - 1).ceil()
+def _source_maps(drawn: Mapping[str, Tensor], back: Tensor) -> Tensor:
+    """Return where each output point is read, as [N, 2, 3]. The content's moves are undone, last first."""
+    moves = with_neutral(drawn, PARAMETERS)
+    # There are three stages, each a turn and then a stretch. A shift comes before the first and the last.
+    angles = torch.stack([moves["rotate_post"], moves["rotate_pre"], moves["rotate90"] * (math.pi / 2)], 1)
+    cos, sin = angles.cos(), angles.sin()
+    turns = torch.stack([cos, -sin, sin, cos], 2)
+    aniso, shrink, mirror = moves["aniso"], moves["scale"].reciprocal(), torch.rsub(moves["xflip"], 1, alpha=2)
+    stretches = torch.stack([aniso.reciprocal(), aniso, shrink, shrink, mirror, torch.ones_like(mirror)], 1)
+    first, second, last = (turns.view(-1, 3, 2, 2) * stretches.view(-1, 3, 2, 1)).unbind(1)
+    linear = _product(second, first)
+    offset = (linear * (moves["xfrac"] * back)[:, None]).sum(2) + (moves["xint"] * back).round()
+    return _product(last, torch.cat([linear, offset[:, :, None]], 2))
 
 
-def _blank_beyond(images: Tensor, spare: Tensor) -> Tensor:
-    """Zero the outer `spare` = (left, right, top, bottom) pixels."""
-    height, width = images.shape[2:]
-    columns, rows = (
-        torch.arange(width, device=images.device),
-        torch.arange(height, device=images.device)[:, None],
-    )
-    kept = (columns >= spare[0]) & (columns < width - spare[1]) & (rows >= spare[2]) & (rows < height - spare[3])
-    return images * kept
+def _margins(maps: Tensor, constants: _Constants) -> Tensor:
+    """Return how far the whole batch is reflected: left, right, top, bottom."""
+    reach = (maps[:, :, None, None] * constants.corners).sum(4).amax((0, 3))
+    return (reach + constants.slack).clamp(constants.no_margin, constants.widest_margin).ceil().flatten()
 
 
-def _enlarge(images: Tensor) -> Tensor:
-    return ops.upfirdn2d(images, _taps(images.device), up=2, padding=(_OVERHANG, _OVERHANG - 1) * 2, gain=4)
-
-
-def warp(images: Tensor, drawn: Mapping[str, Tensor], fixed_shapes: bool | None = None) -> Tensor:
-    """Move the images. With `fixed_shapes`, no value is read on the host. The result is the same either way."""
-    height, width = images.shape[2:]
-    x, y = _source_map(drawn, width, height)
-    margins = torch.cat([_margins(x, width, width, height), _margins(y, height, width, height)])
-    if fixed_shapes is None:
-        fixed_shapes = not images.is_cpu and max(width, height) <= FIXED_PADDING_UP_TO
-    if fixed_shapes:
-        padding = [width - 1, width - 1, height - 1, height - 1]
-        spare = torch.cat([width - 1 - margins[:2], height - 1 - margins[2:]])
-        fine = _blank_beyond(_enlarge(_blank_beyond(F.pad(images, padding, "reflect"), spare)), 2 * spare)
-    else:
-        padding = margins.int().tolist()
-        fine = _enlarge(F.pad(images, padding, "reflect"))
-
-    def positions(size: int) -> Tensor:
-        return (torch.arange(2 * (size + _OVERHANG), device=images.device) - (size + _OVERHANG - 1)) / 2
-
-    def in_sampler_units(coordinate: Tensor, size: int, before: int, fine_size: int) -> Tensor:
-        by_x, by_y, offset = (coordinate * (4 / fine_size))[:, :, None, None].unbind(1)
-        centre = (2 * (size - 1 + 2 * before) + 1) / fine_size - 1
-        return by_x * positions(width) + (by_y * positions(height)[:, None] + (offset + centre))
-
-    across = in_sampler_units(x, width, padding[0], fine.shape[3])
-    down = in_sampler_units(y, height, padding[2], fine.shape[2])
-    moved = ops.read_bilinear(fine, torch.stack([across, down], -1))
-    return ops.upfirdn2d(moved, _taps(images.device), down=2, padding=-1, flip_filter=True)
+def warp(images: Tensor, drawn: Mapping[str, Tensor]) -> Tensor:
+    """Move the images. Unless they are on the CPU, no value is read on the host."""
+    constants = _constants(images.shape[3], images.shape[2], images.device)
+    maps = _source_maps(drawn, constants.back)
+    moved = ops.read_enlarged(images, affine.Warp(maps, _margins(maps, constants), constants.taps))
+    return ops.upfirdn2d(moved, constants.taps, down=2, padding=-1, flip_filter=True)

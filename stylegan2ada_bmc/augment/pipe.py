@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from . import appearance, geometry
-from .draws import PIPELINES, draw
+from .draws import draw
 
 
 def on_colours(change: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
@@ -41,10 +41,6 @@ class AugmentPipe(nn.Module):
         super().__init__()
         self.steps = frozenset(steps)
         self.register_buffer("p", torch.tensor(float(p)))
-
-    def reads_on_host(self, longer_side: int) -> bool:
-        """Return whether a GPU has to wait for a value to be read."""
-        return longer_side > geometry.FIXED_PADDING_UP_TO and not self.steps.isdisjoint(PIPELINES["bg"])
 
     def forward(self, images: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return apply(images, draw(self.steps, self.p, images.shape, rng))

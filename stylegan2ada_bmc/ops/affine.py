@@ -47,12 +47,13 @@ def fixed_shape_reference(images: Tensor, warp: Warp, run_pass: RunPass = resamp
     """Read nothing on the host: pad for the worst case, a few images at a time, and blank what is too much."""
     _, channels, height, width = images.shape
     padding = [width - 1, width - 1, height - 1, height - 1]
-    left, right, top, bottom = warp.margins
 
     def within_margins(fineness: int) -> Tensor:
-        columns = torch.arange(fineness * (1 - width), fineness * (2 * width - 1), device=images.device) // fineness
-        rows = torch.arange(fineness * (1 - height), fineness * (2 * height - 1), device=images.device) // fineness
-        return ((rows >= -top) & (rows < height + bottom))[:, None] & ((columns >= -left) & (columns < width + right))
+        left, right, top, bottom = fineness * warp.margins
+        across, down = fineness * width, fineness * height
+        columns = torch.arange(fineness - across, 2 * across - fineness, device=images.device)
+        rows = torch.arange(fineness - down, 2 * down - fineness, device=images.device)
+        return ((rows >= -top) & (rows < down + bottom))[:, None] & ((columns >= -left) & (columns < across + right))
 
     kept_pixels, kept_points = within_margins(1), within_margins(2)
     at_once = max(1, _ENLARGED_AT_ONCE // (channels * kept_points.numel()))

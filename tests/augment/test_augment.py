@@ -3,8 +3,6 @@ import math
 import pytest
 import torch
 from golden import Golden, assert_near, cases
-from hypothesis import given
-from hypothesis import strategies as st
 
 from stylegan2ada_bmc import augment
 from stylegan2ada_bmc.augment import PIPELINES, AdaptiveProbability, AugmentPipe, appearance, geometry
@@ -63,13 +61,6 @@ def test_filters_match_upstream():
     assert_near(torch.tensor(appearance.band_filters()), Golden("augment")["Hz_fbank"], 1e-6)
 
 
-@given(seed=st.integers(0, 10**6), height=st.sampled_from([4, 16, 24]), width=st.sampled_from([4, 16, 32]))
-def test_fixed_shapes_give_the_same_warp(seed, height, width):
-    images = torch.randn(2, 1, height, width, generator=seeded(seed))
-    drawn = augment.draw(PIPELINES["bg"], torch.tensor(0.8), images.shape, seeded(seed))
-    assert_near(geometry.warp(images, drawn, fixed_shapes=True), geometry.warp(images, drawn, False), 1e-4)
-
-
 def test_draws_have_the_stated_distributions():
     p, count = 0.6, 100_000
     drawn = augment.draw(EVERYTHING, torch.tensor(p), torch.Size([count, 1, 1, 1]), seeded())
@@ -100,6 +91,25 @@ def test_draws_have_the_stated_distributions():
         assert values[values != 0].square().mean().sqrt().item() == pytest.approx(spread, rel=0.02), name
     assert (drawn["xfrac"] != 0).all(1).float().mean().item() == pytest.approx(p, abs=0.01)
     assert (drawn["band_gains"] != 1).all(1).float().mean().item() == pytest.approx(p**4, abs=0.01)
+
+
+def test_no_parameter_depends_on_another():
+    drawn = augment.draw(EVERYTHING, torch.tensor(0.6), torch.Size([20_000, 1, 1, 1]), seeded())
+    values = torch.cat([value.reshape(20_000, -1) for value in drawn.values()], 1)
+    owners = torch.tensor([index for index, value in enumerate(drawn.values()) for _ in range(value[0].numel())])
+    for measure in (values, (values - values.median(0).values).abs()):
+        assert measure.T.corrcoef()[owners[:, None] != owners].abs().max() < 0.04
+
+
+@pytest.mark.parametrize("pipe", PIPELINES)
+def test_p_decides_what_fires_but_not_how_much_of_the_stream_is_used(pipe):
+    streams, shape = [seeded(), seeded()], torch.Size([500, 3, 2, 2])
+    never, always = (augment.draw(PIPELINES[pipe], torch.tensor(float(p)), shape, streams[p]) for p in (0, 1))
+    assert torch.equal(*(stream.get_state() for stream in streams))
+    for name in never.keys() - {"noise_field", "cutout_centre"}:
+        assert never[name].unique().tolist() in ([0], [1]), name
+        if name not in ("xflip", "rotate90", "lumaflip"):  # which may draw the neutral value
+            assert (always[name] != never[name]).all(), name
 
 
 @pytest.mark.parametrize("size", [4, 16])

@@ -92,7 +92,7 @@ struct Span {
 
   static SHARED Span all(int size) { return {float(1 - size - kOverhang), float(size + kOverhang)}; }
 
-  // The part within `radius` of `middle`. A division by zero gives infinity or NaN, and neither cuts a point that counts.
+  // The part within `radius` of `middle`. The infinity or NaN of a division by zero cuts no point that counts.
   SHARED Span near(float middle, float radius) const {
     return {fmaxf(from, ceilf(middle - radius)), fminf(to, floorf(middle + radius))};
   }
