@@ -18,6 +18,13 @@ def _forms(x: Tensor) -> list[Tensor]:
     return [x, x.contiguous(memory_format=torch.channels_last), misaligned]
 
 
+def _styled_act_and_its_gradient(x: Tensor) -> Tensor:
+    rows = x.new_ones(x.shape[:2], dtype=torch.float32).requires_grad_()
+    terms = ops.Terms(rows, rows[0], rows[0, 0], torch.ones_like(x[:, :1]))
+    ys = ops.styled_act(x, terms, [None, rows], "lrelu", clamp=256)
+    return torch.autograd.grad(ys, x, ys, create_graph=True)[0]
+
+
 def sweep(device: torch.device) -> int:
     """Return the number of cases. The first also runs the kernels' own start-up check."""
     ops.set_backend("native")
@@ -26,6 +33,7 @@ def sweep(device: torch.device) -> int:
     for shape, dtype in itertools.product(_SHAPES, _TYPES):
         functions = [
             partial(ops.bias_act, b=torch.ones(shape[1], device=device), act="lrelu", clamp=256),
+            _styled_act_and_its_gradient,
             partial(ops.upfirdn2d, f=square, padding=[2, 1, 2, 1]),
             partial(ops.upfirdn2d, f=square, up=2, padding=[2, 1, 2, 1]),
             partial(ops.upfirdn2d, f=square, down=2, padding=2),
