@@ -32,7 +32,6 @@ class StoredRun(NamedTuple):
         So a flag beside them has the effect that it would have had on the run's own command line.
         """
         stored, parent = self.settings, None
-        skipped = {"joined_passes"}  # which the machine chooses
         given: dict[str, Any] = {"cfg": stored.cfg, "data": stored.data}
         if stored.gpus > 1:  # before the sizes that `auto` derives from it
             given["gpus"] = stored.gpus
@@ -47,9 +46,8 @@ class StoredRun(NamedTuple):
                 parent = read_run(folder / str(stored.parent["run"])).settings
         while True:
             settings = complete(Settings(**given), self.resolution, parent)
-            wrong = [
-                name for name, value in stored if name not in {*skipped, *given} and getattr(settings, name) != value
-            ]
+            settled = {*given, "joined_passes"}  # the machine chooses those
+            wrong = [name for name, value in stored if name not in settled and getattr(settings, name) != value]
             if not wrong:
                 break
             given[wrong[0]] = getattr(stored, wrong[0])
