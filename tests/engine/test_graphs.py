@@ -24,8 +24,13 @@ def assert_alike(found, expected):
         assert torch.equal(*(generator.get_state() for generator in pair))
 
 
-def test_cuda_graphs_train_as_plain_phases():
-    graphed, plain = (iterate(make_engine(fp32=True, graphs=graphs, **BMC)) for graphs in (True, False))
+@pytest.mark.parametrize(
+    "flags",
+    [BMC, {"nf_lambda": 1.0, "nf_buffer": 2, "pd_gain": 1.0, "mbstd": 2, "joined_passes": 2}],
+    ids=["BMC", "NF and PD in joined passes"],
+)
+def test_cuda_graphs_train_as_plain_phases(flags):
+    graphed, plain = (iterate(make_engine(fp32=True, graphs=graphs, **flags)) for graphs in (True, False))
     assert (replaying(graphed), replaying(plain)) == (EVERY_PHASE, set())
     assert_alike(graphed, plain)
 

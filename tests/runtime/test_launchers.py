@@ -24,7 +24,7 @@ NCCL_ERROR = (
 )
 
 
-def fail_as_nccl_does(*_):
+def fail_as_nccl_does(*_, **__):
     raise distributed.DistBackendError(NCCL_ERROR)
 
 
@@ -71,7 +71,7 @@ def test_when_gloo_cannot_connect_its_variable_is_named(monkeypatch, tmp_path):
 UP_TO_THE_LAUNCH = """
 import sys
 from pretend_gpu import placement
-from stylegan2ada_bmc import launchers
+from stylegan2ada_bmc.runtime import launchers
 from stylegan2ada_bmc.cli import main
 
 def report(work, arguments, device, count):
@@ -108,7 +108,7 @@ def test_kernels_that_are_insisted_on_are_still_checked_before_anything_is_writt
 def test_no_thread_of_the_group_is_left_when_python_exits(tmp_path):
     code = f"""
 import psutil, torch
-from stylegan2ada_bmc import launchers
+from stylegan2ada_bmc.runtime import launchers
 before = psutil.Process().num_threads()
 with launchers._group(torch.device("cpu"), 0, 1, {(tmp_path / "meeting").as_uri()!r}):
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])
