@@ -46,7 +46,8 @@ class StoredRun(NamedTuple):
                 parent = read_run(folder / str(stored.parent["run"])).settings
         while True:
             settings = complete(Settings(**given), self.resolution, parent)
-            wrong = [name for name, value in stored if name not in given and getattr(settings, name) != value]
+            settled = {*given, "joined_passes"}  # the machine chooses those
+            wrong = [name for name, value in stored if name not in settled and getattr(settings, name) != value]
             if not wrong:
                 break
             given[wrong[0]] = getattr(stored, wrong[0])

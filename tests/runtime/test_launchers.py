@@ -24,7 +24,7 @@ NCCL_ERROR = (
 )
 
 
-def fail_as_nccl_does(*_):
+def fail_as_nccl_does(*_, **__):
     raise distributed.DistBackendError(NCCL_ERROR)
 
 
