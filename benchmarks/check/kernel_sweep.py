@@ -1,6 +1,7 @@
 """Launches the CUDA kernels, forward and back, on the sizes and alignments at which one might leave its tensors."""
 
 import itertools
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -31,7 +32,7 @@ def sweep(device: torch.device) -> int:
     square, long = torch.ones(4, 4, device=device), torch.ones(12, device=device)
     cases = 0
     for shape, dtype in itertools.product(_SHAPES, _TYPES):
-        functions = [
+        functions: list[Callable[[Tensor], Tensor]] = [
             partial(ops.bias_act, b=torch.ones(shape[1], device=device), act="lrelu", clamp=256),
             _styled_act_and_its_gradient,
             partial(ops.upfirdn2d, f=square, padding=[2, 1, 2, 1]),
