@@ -153,7 +153,7 @@ def test_penalties_on_a_quadratic_discriminator(pictures, cfg, phase, interval):
     objectives = make(pictures, cfg=cfg, aug="noaug", loss="wgan", gamma=3, r2_gamma=5, gp_lambda=7).objectives
     k, count = torch.tensor(0.1, requires_grad=True), 3 * 16 * 16
     objectives.D = lambda x, c: k * x.square().sum((1, 2, 3))[:, None] / 2
-    objectives.generate = lambda labels: (torch.full((4, 3, 16, 16), -1.0), None)
+    objectives.generate = lambda labels, joined: (torch.full((4, 3, 16, 16), -1.0), None)
     shares = torch.rand(4, generator=torch.Generator().set_state(objectives.streams.latents.get_state())).numpy()
     total, _ = {one.name: one for one in objectives.phases()}[phase].objective(
         Pass(torch.full((4, 3, 16, 16), 2.0), torch.empty(4, 0))
