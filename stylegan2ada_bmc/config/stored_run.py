@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,6 +74,16 @@ def read_run(run_dir: Path) -> StoredRun:
         raise InputError(
             f"{run_dir} is not one of this tool's run directories: give --resume a snapshot instead."
         ) from error
+
+
+def runs_in(outdir: Path) -> Iterator[StoredRun]:
+    """Yield the folder's runs, newest first, passing over whatever is not one of ours."""
+    for run_dir in sorted(outdir.glob("[0-9]*"), reverse=True):
+        try:
+            run = read_run(run_dir)
+        except InputError:
+            continue
+        yield run
 
 
 def _from_version_1(run: StoredRun) -> StoredRun:

@@ -61,11 +61,16 @@ class Dataset:
             self.class_names = labels.names_up_to(self.labels)
         label_dim = int(self.labels.max()) + 1 if self.labels.ndim == 1 else self.labels.shape[1]
         self._all, self._digest = (self.indices, self.labels), list[str]()
+        self.info = DatasetInfo(len(self.indices), *found.size, channels_for(found.is_grey, alpha), label_dim)
         if subset is not None:
             check_subset(subset, len(self.indices))
-            kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:subset])
-            self.indices, self.labels = self.indices[kept], self.labels[kept]
-        self.info = DatasetInfo(len(self.indices), *found.size, channels_for(found.is_grey, alpha), label_dim)
+            self.keep_subset(subset, seed)
+
+    def keep_subset(self, count: int, seed: int) -> None:
+        """Keep at most that many pictures: those that upstream's --subset takes."""
+        kept = np.sort(np.random.RandomState(seed).permutation(len(self.indices))[:count])
+        self.indices, self.labels = self.indices[kept], self.labels[kept]
+        self.info = replace(self.info, count=len(kept))
 
     def __len__(self) -> int:
         return self.info.count * (2 if self.mirror else 1)

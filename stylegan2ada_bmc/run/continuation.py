@@ -13,7 +13,7 @@ from ..config.fields import flag_of
 from ..config.presets import ARCHITECTURE
 from ..config.resolve import check_length, check_passes, with_options, with_passes
 from ..config.settings import ABOUT, MACHINE_FIELDS, Settings
-from ..config.stored_run import StoredRun, read_run
+from ..config.stored_run import StoredRun, runs_in
 from ..data.fingerprint import changes
 from ..errors import InputError
 from ..snapshots.best import run_snapshots
@@ -99,11 +99,7 @@ def newest_run_like(
     """
     ignored = _JUDGED_APART | ({*CHOSEN_FOR_THE_RUN, "metrics"} - settings.given.keys())
     runs = []
-    for run_dir in sorted(Path(settings.outdir).glob("[0-9]*"), reverse=True):
-        try:
-            run = read_run(run_dir)
-        except InputError:
-            continue
+    for run in runs_in(Path(settings.outdir)):
         compared = vars(settings).keys() - ignored
         if run.settings.resumes and not run.settings.start_layout:  # up to 0.3.0 it fitted its network, or never began
             compared -= set(ARCHITECTURE) - settings.given.keys()

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..config.presets import Values
 from ..config.settings import Settings
-from ..config.stored_run import StoredRun, read_run
+from ..config.stored_run import StoredRun, runs_in
 from ..errors import InputError
 from ..models import Configs, GeneratorConfig, family_of, kind_of, outline, stored_fields
 from ..models.own import OwnConfig
@@ -39,14 +39,7 @@ def with_start_network(asked: Settings, is_requeued: bool, dry_run: bool) -> tup
 
 
 def _run_from_the_same_network(asked: Settings) -> StoredRun | None:
-    for run_dir in sorted(Path(asked.outdir).glob("[0-9]*"), reverse=True):
-        try:
-            run = read_run(run_dir)
-        except InputError:
-            continue
-        if run.settings.resume == asked.resume:
-            return run
-    return None
+    return next((run for run in runs_in(Path(asked.outdir)) if run.settings.resume == asked.resume), None)
 
 
 def layout_of(snapshot: Snapshot) -> dict[str, Values]:

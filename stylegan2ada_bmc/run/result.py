@@ -6,7 +6,7 @@ from pathlib import Path
 from ..config.settings import Settings
 from ..config.stored_run import read_run
 from ..snapshots.best import best_snapshots, run_snapshots
-from ..storage.records import DIVERGED_FILE, own_records, read_metric_records, read_records
+from ..storage.records import DIVERGED_FILE, own_records, read_metric_records, read_tick_means
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Run:
     @property
     def statistics(self) -> list[dict[str, float]]:
         """For each tick, the mean of each statistic."""
-        ticks = read_records(self.directory / "stats.jsonl")
-        return [{name: moments["mean"] for name, moments in tick.items() if name != "timestamp"} for tick in ticks]
+        return read_tick_means(self.directory)
 
     @property
     def finished(self) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from ..runtime.devices import without_tf32
 from ..storage.files import atomic_path
 from ..storage.own_files import NEAREST_COLUMNS, check_replaceable
 from ..storage.png import save_png
+from ..storage.spreadsheets import as_text
 from .points import PointReader, Seeds
 from .sampler import Sampler, progress
 
@@ -103,10 +104,7 @@ def _training_data(sampler: Sampler, data: str | Path | None) -> Dataset:
     cropping = {"resolution": str(sampler.size), "folder_numbers_are_labels": False, "skip_unreadable": False}
     dataset = open_reals(sampler.G, {"settings": cropping} | sampler.options, str(location)).dataset
     if not data and "random_seed" in trained_on and trained_on.get("max_size"):  # the run had a --subset
-        shuffled = np.random.RandomState(trained_on["random_seed"]).permutation(dataset.info.count)
-        kept = np.sort(shuffled[: trained_on["max_size"]])
-        dataset.indices, dataset.labels = dataset.indices[kept], dataset.labels[kept]
-        dataset.info = replace(dataset.info, count=len(kept))
+        dataset.keep_subset(trained_on["max_size"], trained_on["random_seed"])
     return dataset
 
 
@@ -167,19 +165,15 @@ def _neighbour(dataset: Dataset, item: int, distance: float) -> Neighbour:
     return Neighbour(dataset.source.name(int(dataset.indices[position])), bool(mirrored), distance)
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    is_risky = name.lstrip().startswith(("=", "+", "-", "@")) or name.startswith(("\t", "\r"))
-    return printable(f"'{name}" if is_risky else name)
-
-
 def _save_table(result: Nearest, path: Path) -> None:
     with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         table.writerow(NEAREST_COLUMNS)
         for sample, neighbours in result.neighbours.items():
             for rank, one in enumerate(neighbours, 1):
-                table.writerow([sample, rank, _as_text(one.picture), int(one.mirrored), f"{one.distance:.4g}"])
+                table.writerow(
+                    [sample, rank, printable(as_text(one.picture)), int(one.mirrored), f"{one.distance:.4g}"]
+                )
 
 
 def _summarise(result: Nearest, by: str) -> None:

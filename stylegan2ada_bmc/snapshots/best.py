@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 BEST = "best"
 _SNAPSHOT_NAME = re.compile(r"network-snapshot-\d+(x\d+)?\.safetensors")
-_NVIDIAS_NAME = re.compile(r"network-snapshot-\d+\.pkl")
+NVIDIAS_SNAPSHOT = re.compile(r"network-snapshot-(\d+)\.pkl")  # with its kimg
 
 
 def run_snapshots(run_dir: Path) -> list[Path]:
@@ -65,7 +65,7 @@ def _stands_for_a_snapshot(best: Path) -> bool:
 
 def snapshots_of_any_run(run_dir: Path) -> list[Path]:
     """As `run_snapshots`, also for a run of NVIDIA's tools."""
-    pickles = sorted(path for path in run_dir.glob("network-snapshot-*") if _NVIDIAS_NAME.fullmatch(path.name))
+    pickles = sorted(path for path in run_dir.glob("network-snapshot-*") if NVIDIAS_SNAPSHOT.fullmatch(path.name))
     return run_snapshots(run_dir) or pickles
 
 

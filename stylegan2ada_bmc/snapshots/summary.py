@@ -1,7 +1,6 @@
 """What `info` says about a network."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,12 @@ from ..config.shape import COLOURS
 from ..models import GeneratorConfig, kind_of, outline, stored_fields
 from ..models.own import OwnConfig
 from ..storage.records import OPTIONS_FILE, format_results, read_metric_records
-from .best import best_of_any_run
+from .best import NVIDIAS_SNAPSHOT, best_of_any_run
 from .locate import open_network
 from .origin import run_directory_of, with_data_path
 from .privacy import shareable
 from .snapshot import Snapshot, StoredNetwork
 
-_NVIDIAS_SNAPSHOT = re.compile(r"network-snapshot-(\d+)\.pkl")
 _SHOWN_ELSEWHERE = ("img_resolution", "img_channels", "c_dim", "start_grid", "z_dim", "w_dim")
 
 
@@ -73,7 +71,7 @@ def _network(stored: StoredNetwork) -> list[str]:
 def _training(snapshot: Snapshot, file: Path) -> list[str]:
     if snapshot.images_seen is not None:
         facts = [f"{snapshot.images_seen / 1000:.10g} kimg"]
-    elif match := _NVIDIAS_SNAPSHOT.fullmatch(file.name):
+    elif match := NVIDIAS_SNAPSHOT.fullmatch(file.name):
         facts = [f"{int(match[1])} kimg, by the file's name"]
     else:
         facts = ["kimg not recorded"]
@@ -110,7 +108,7 @@ def _scores(file: Path) -> list[str]:
 def _settings(snapshot: Snapshot, file: Path) -> dict[str, Any]:
     """NVIDIA's pickles hold no settings, but the run that wrote one does."""
     run_dir = run_directory_of(file)
-    if run_dir is None or not _NVIDIAS_SNAPSHOT.fullmatch(file.name):
+    if run_dir is None or not NVIDIAS_SNAPSHOT.fullmatch(file.name):
         settings = snapshot.options.get("settings") or {}
         return {name: value for name, value in settings.items() if name != "start_layout"}  # the networks show that
     try:

@@ -43,6 +43,12 @@ def read_records(path: Path) -> list[Record]:
     return records
 
 
+def read_tick_means(run_dir: Path) -> list[dict[str, float]]:
+    """Return, for each tick of the run, the mean of each statistic."""
+    ticks = read_records(run_dir / "stats.jsonl")
+    return [{name: moments["mean"] for name, moments in tick.items() if name != "timestamp"} for tick in ticks]
+
+
 def append_record(path: Path, line: str) -> None:
     """Add a line, in place of a last one that a killed job left unfinished."""
     with path.open("ab+") as file:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..config.metrics import higher_is_better
 from ..storage.records import decimals_for, format_score
+from ..storage.spreadsheets import as_text
 from .comparison import SHIFT, Comparison, Setting
 
 
@@ -68,10 +69,8 @@ def left_out_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
 
 
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
-        return (
-            "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")) else value
-        )
+    if isinstance(value, str):
+        return as_text(value)
     return "" if math.isnan(value) else value
 
 

@@ -3,7 +3,7 @@
 import time
 
 from ...engine.statistics import Summary
-from ...storage.records import own_records, read_metric_records, read_records
+from ...storage.records import own_records, read_metric_records, read_tick_means
 from ..progress_picture import draw_curves
 from .base import Callback, Scores, Training, means_of
 
@@ -13,9 +13,8 @@ _USUAL_SECONDS = 1.0  # for the first drawing, which also imports matplotlib
 
 class Curves(Callback):
     def on_start(self, training: Training) -> None:
-        lines = read_records(training.directory / "stats.jsonl")
-        self.ticks = [{name: entry["mean"] for name, entry in line.items() if name != "timestamp"} for line in lines]
-        by_kimg = {tick["Progress/kimg"]: tick for tick in self.ticks}
+        self.ticks = read_tick_means(training.directory)
+        by_kimg: dict[float | None, dict[str, float]] = {tick["Progress/kimg"]: tick for tick in self.ticks}
         for record in own_records(read_metric_records(training.directory)):
             by_kimg.get(record.get("kimg"), {}).update(_as_statistics(record["results"]))
         self._next_drawing = time.monotonic() + _USUAL_SECONDS / _MAX_SHARE_OF_TIME
