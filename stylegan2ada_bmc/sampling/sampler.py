@@ -16,7 +16,7 @@ from ..config.shape import Size
 from ..data.pictures import MAX_PIXELS
 from ..errors import InputError
 from ..models.generator import NOISE_MODES
-from ..ops import pixels
+from ..ops import pixels, reusing_weights
 from ..runtime.devices import choose_device, without_tf32
 from ..snapshots import load_snapshot
 from ..snapshots.locate import find_file
@@ -133,8 +133,10 @@ class Sampler:
         batch = self.batch or (1 if stills and self.device.type == "cpu" else self.default_batch())
         waiting = iter(ws)
         with progress(title, count) as bar:
-            while rows := list(itertools.islice(waiting, batch)):
-                yield from self.draw(torch.stack(rows))
+            while rows := list(itertools.islice(waiting, self.batch or self.default_batch())):
+                with reusing_weights(self.G):
+                    drawn = [self.draw(part) for part in torch.stack(rows).split(batch)]
+                yield from itertools.chain(*drawn)
                 bar.update(len(rows))
 
     def default_batch(self) -> int:

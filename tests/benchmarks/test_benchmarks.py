@@ -10,7 +10,7 @@ import torch
 from click.testing import CliRunner
 from golden import REPO
 
-from benchmarks import iterations, ours, overheads
+from benchmarks import inference, iterations, ours, overheads
 from benchmarks.__main__ import main
 from benchmarks.race import Track, ratio
 from stylegan2ada_bmc.config.settings import Settings
@@ -59,6 +59,14 @@ def test_timing_the_start_tries_no_download(pictures, tmp_path, capfd):
     overheads.seconds_to_first_step([f"--data={pictures}", f"--outdir={tmp_path}", "--cmax=8", "--workers=0"])
     assert "download" not in capfd.readouterr().err.lower()
     assert "Metrics:       none" in next(tmp_path.glob("0*/log.txt")).read_text()
+
+
+def test_inference_beside_a_checkout(checkout):
+    name, path = checkout
+    work = iterations.Work({"cfg": "auto", "cmax": 8, "batch": 4}, 16, laps=2, per_lap=2)
+    lines = inference.compare(work, [path], TRACK, samples=16).splitlines()
+    assert sum(line.startswith("ours") and "x (" in line for line in lines) == 2
+    assert sum(line.startswith(name) and "did not finish" not in line for line in lines) == 2
 
 
 def test_iterations_beside_a_checkout(checkout):
