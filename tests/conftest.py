@@ -34,6 +34,12 @@ def private_cache(tmp_path_factory):
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def fixed_threads():
+    """Tests compare runs bit for bit, so a busy machine must not take their threads."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(torch.get_num_threads()))
+
+
 @pytest.fixture(scope="session")
 def pretrained():
     """Gives the file of a timm model's real weights. They are kept in the user's own cache, between runs."""

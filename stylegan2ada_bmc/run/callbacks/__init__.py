@@ -11,6 +11,7 @@ from .log import Log, ProgressBar
 from .metrics import Metric
 from .snapshots import Retention, Snapshots
 from .tensorboard import TensorBoard
+from .threads import Threads, may_change_threads
 from .trackers import TRACKERS
 
 __all__ = ["Callback", "Training", "Verdict", "callbacks_for"]
@@ -20,6 +21,7 @@ def callbacks_for(plan: Plan, own: Sequence[Callback]) -> list[Callback]:
     """Return them in the order in which they hear of things. Health is last, since it may end the run."""
     assert plan.dataset is not None
     return [
+        *([Threads()] if may_change_threads(plan) else []),
         ProgressBar(),
         Log(),
         TensorBoard(),
