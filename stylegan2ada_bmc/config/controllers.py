@@ -7,7 +7,8 @@ from pydantic import Field, JsonValue
 
 from .fields import About, Count, OrNone, Rate, Section, Share, Weight
 
-BmcForm = Literal["paper", "released", "folded", "state", "drift"]
+BmcForm = Literal["tethered", "limited", "paper", "released", "folded", "state", "drift"]
+BMC_LIMITS = {"tethered": 2.0, "limited": 4.0}
 
 
 class Controllers(Section):
@@ -15,13 +16,11 @@ class Controllers(Section):
 
     bmc_rho1: Annotated[Weight, About("BMC's linear gain. The paper recommends 0.1.", "0")] = 0.0
     bmc_rho2: Annotated[Weight, About("BMC's cubic gain. The paper recommends 0.01.", "0")] = 0.0
-    bmc_form: Annotated[BmcForm, About("How BMC's noise enters.", "paper; state under wgan")] = "paper"
+    bmc_form: Annotated[BmcForm, About("How BMC's noise enters.")] = "tethered"
     bmc_limit: Annotated[
         OrNone[Rate],
-        About(
-            "The paper form skips logits beyond this.", "4; none if --bmc-form is given", needs=("bmc_form", "paper")
-        ),
-    ] = 4.0
+        About("The logits within which BMC is the paper's term.", "2; 4 if limited", needs=("bmc_form", *BMC_LIMITS)),
+    ] = None
     nf_lambda: Annotated[Weight, About("Negative feedback's gain: the paper's NF-GAN(5) is 10.")] = 0.0
     nf_buffer: Annotated[OrNone[Count], About("Batches in each of NF's buffers.", "100, or what fits in 4 GiB")] = None
     pd_gain: Annotated[Weight, About("The PD controller's derivative gain, d.")] = 0.0
@@ -51,18 +50,15 @@ class BuiltIn(NamedTuple):
 
 
 def _describe_bmc(s: Controllers) -> str:
-    reach = ""
-    if s.bmc_limit:
-        reach = f" for logits within {s.bmc_limit:g}"
-    elif s.bmc_form == "paper":
-        reach = " with no limit"
+    reach = f" with a limit of {s.bmc_limit:g}" if s.bmc_limit else ""
     return f"BMC in the {s.bmc_form} form{reach}, rho1 {s.bmc_rho1:g}, rho2 {s.bmc_rho2:g}"
 
 
 def _bmc_endings(s: Controllers) -> list[str]:
-    if s.bmc_limit is None:
-        return [s.bmc_form]
-    return [f"limit{s.bmc_limit:g}"] if "bmc_limit" in s.model_fields_set else []
+    endings: list[str] = [] if s.bmc_form == "tethered" else [s.bmc_form]
+    if s.bmc_limit and "bmc_limit" in s.model_fields_set:
+        endings.append(f"limit{s.bmc_limit:g}")
+    return endings
 
 
 # In the order in which they act.

@@ -1,6 +1,7 @@
 """Completes the given settings from their preset or their parent run, and checks that they go together."""
 
 from ..errors import InputError
+from .controllers import BMC_LIMITS
 from .divisors import largest_divisor
 from .presets import FAMILIES, PRESETS, Values, automatic
 from .settings import DEFAULTS, Settings
@@ -15,6 +16,8 @@ def resolve(asked: Settings, resolution: int | None = None, parent: Settings | N
     for name in asked.given:
         if misuse := as_given.misuse(name):
             raise InputError(misuse)
+    if settings.bmc_limit and "bmc_limit" in asked.given and asked.bmc_limit is None:
+        raise InputError("For BMC with no limit, give --bmc-form=paper in place of --bmc-limit=none.")
     if asked.given.get("aug") == "fixed" and "p" not in asked.given:
         raise InputError("--aug=fixed needs --p.")
     if "backbone" in FAMILIES[settings.family].settings and not (settings.backbone or settings.own_discriminator):
@@ -30,8 +33,6 @@ def complete(asked: Settings, resolution: int | None, parent: Settings | None) -
     """Return what `resolve` does, without its checks."""
     given = asked.given
     base = _inherited(parent, given, resolution) if parent else _preset_for_start(asked, resolution)
-    if given.get("loss") == "wgan" and base["bmc_form"] == "paper":
-        base["bmc_form"] = "state"  # a critic's logits have no bound, and the paper form diverges
     if "loss" in given:
         base["own_loss"] = None
     if given.get("own_generator"):
@@ -46,13 +47,19 @@ def complete(asked: Settings, resolution: int | None, parent: Settings | None) -
     if settings.misuse("backbone"):
         settings = settings.derive(backbone=None)
     if not settings.uses_bmc:
-        settings = settings.derive(bmc_form=base["bmc_form"], bmc_limit=None)
-    elif settings.bmc_form != "paper" or ("bmc_form" in given and "bmc_limit" not in given):
-        settings = settings.derive(bmc_limit=None)  # the paper form, asked for by name, is exactly the paper's
+        settings = settings.derive(bmc_form=bmc_form_of(settings.cfg), bmc_limit=None)
+    elif settings.misuse("bmc_limit"):
+        settings = settings.derive(bmc_limit=None)
+    elif settings.bmc_limit is None:
+        settings = settings.derive(bmc_limit=BMC_LIMITS[settings.bmc_form])
     if settings.nf_lambda == 0:
         settings = settings.derive(nf_buffer=None)
     # As upstream's does, --batch makes each process take its share in one pass.
     return with_passes(settings, given.get("batch_gpu") or given.get("batch") or base["batch_gpu"])
+
+
+def bmc_form_of(cfg: str) -> str:
+    return (DEFAULTS | PRESETS[cfg])["bmc_form"]
 
 
 def with_options(controllers: dict[str, Values], changes: dict[str, Values]) -> dict[str, Values]:
@@ -106,8 +113,8 @@ def _inherited(parent: Settings, given: Values, resolution: int | None) -> Value
     if given.get("cfg", parent.cfg) != parent.cfg:
         old, new = _preset(parent.cfg, given, resolution), _preset(given["cfg"], given, resolution)
         values |= {name: new[name] for name in new.keys() - {"data"} if new[name] != old[name]}
-    if not parent.derive(**values).uses_bmc or values["bmc_form"] != "paper":
-        values["bmc_limit"] = DEFAULTS["bmc_limit"]
+    if given.get("bmc_form", values["bmc_form"]) != parent.bmc_form:
+        values["bmc_limit"] = None  # each form has its own
     if "data" in given:
         values["window"] = None  # it was chosen for the parent's pictures
     if given.get("aug", values["aug"]) != "fixed":

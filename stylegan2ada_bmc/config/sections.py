@@ -64,6 +64,13 @@ class Run(Section):
         Location | None,
         About("Start a new run from the whole training state of this one. Its settings are the defaults.", None, "RUN"),
     ] = None
+    rescue: Annotated[
+        bool,
+        About(
+            "When training fails, go back to the last good state, add damping and carry on.",
+            in_name=(14, "rescue{:d}"),
+        ),
+    ] = False
 
 
 class Data(Section):

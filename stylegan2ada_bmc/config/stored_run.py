@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage.records import OPTIONS_FILE
-from .resolve import complete
+from .rescues import Rescue, under_rescues
+from .resolve import bmc_form_of, complete
 from .settings import DEFAULTS, Settings
 
-OPTIONS_VERSION = 3
+OPTIONS_VERSION = 4
 
 
 class StoredRun(NamedTuple):
@@ -20,6 +21,12 @@ class StoredRun(NamedTuple):
     resolution: int  # of its pictures
     fingerprint: dict[str, Any] | None = None  # of its data
     default_metric: str | None = None  # the one that it got without asking
+    rescues: tuple[Rescue, ...] = ()
+    has_former_default_form: bool = False  # whether an earlier release may have chosen its form of BMC
+
+    @property
+    def present_settings(self) -> Settings:
+        return under_rescues(self.settings, self.rescues)
 
     def value_of(self, name: str) -> Any:
         """Return what a flag of that name must be to agree with the run."""
@@ -44,7 +51,7 @@ class StoredRun(NamedTuple):
             folder = self.path.resolve().parent
             given["fork"] = str(folder / str(stored.fork))
             with contextlib.suppress(InputError):  # planning the fork will say that its parent is gone
-                parent = read_run(folder / str(stored.parent["run"])).settings
+                parent = read_run(folder / str(stored.parent["run"])).present_settings
         while True:
             settings = complete(Settings(**given), self.resolution, parent)
             settled = {*given, "joined_passes"}  # the machine chooses those
@@ -58,15 +65,36 @@ class StoredRun(NamedTuple):
         return settings
 
 
+def current_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the `settings` of a training_options.json of any version, in today's terms."""
+    # A setting that is newer than the run had its default there.
+    settings = DEFAULTS | options["settings"]
+    if options.get("version", 1) > 3:
+        return settings
+    if not (settings["bmc_rho1"] or settings["bmc_rho2"]):
+        settings["bmc_form"] = bmc_form_of(settings["cfg"])
+    elif settings["bmc_form"] == "paper" and settings["bmc_limit"]:
+        settings["bmc_form"] = "limited"
+    return settings
+
+
+def _had_the_default_form(settings: Settings) -> bool:
+    """Up to version 3 of the options."""
+    return settings.uses_bmc and settings.bmc_form == ("state" if settings.loss == "wgan" else "limited")
+
+
 def read_run(run_dir: Path) -> StoredRun:
     try:
         options = json.loads((run_dir / OPTIONS_FILE).read_bytes())
         if options["version"] > OPTIONS_VERSION:
             raise InputError(f"{run_dir} was written by a newer release.")
-        # A setting that is newer than the run had its default there.
-        run = StoredRun(
-            run_dir, Settings(**DEFAULTS | options["settings"]), options["training_set_kwargs"]["resolution"]
-        )
+        settings = Settings(**current_settings(options))
+        run = StoredRun(run_dir, settings, options["training_set_kwargs"]["resolution"])
+        if options["version"] <= 3:
+            run = run._replace(has_former_default_form=_had_the_default_form(settings))
+        else:
+            rescues = tuple(map(Rescue.model_validate, options["rescues"]))
+            run = run._replace(rescues=rescues, has_former_default_form=options["has_former_default_form"])
         if options["version"] == 1:
             return _from_version_1(run)
         return run._replace(fingerprint=options["data_fingerprint"], default_metric=options["default_metric"])

@@ -1,6 +1,6 @@
 """The Brownian Motion Controller (Luo et al., 2023), with a = D(x) and b = D(G(z)).
 
-docs/controllers.md derives the five forms.
+docs/controllers.md derives the forms.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,16 +11,18 @@ from torch import Tensor, nn
 
 from .base import Controller, DiscriminatorPass, Terms
 
-BMC_FORMS = ("paper", "released", "folded", "state", "drift")
-DEFAULT_LIMIT = 4.0  # at the recommended gains, the noise's slope here is 1, the most that the logistic loss has
+BMC_FORMS = ("tethered", "limited", "paper", "released", "folded", "state", "drift")
+# At the recommended gains, the noise's slope meets the logistic loss's near 2, and that loss's largest slope at 4.
+DEFAULT_LIMITS = {"tethered": 2.0, "limited": 4.0}
+_WITH_EQUATION_13 = ("tethered", "limited", "paper")
 _MAX_EXPONENT = 5.0
 
 
 class BrownianMotion(Controller):
     """Give every process the same seed, and in `average` the mean of a tensor over the processes.
 
-    The paper form leaves out pairs of logits with √(a² + b²) beyond `limit`. There its cubic noise drowns
-    the GAN's own gradient, and under Adam the logits never come back. None is Eq. 13 everywhere.
+    On large logits the paper's noise drowns the GAN's own gradient. So the limited form leaves out pairs with
+    √(a² + b²) beyond `limit`, and the tethered form pulls them back.
     """
 
     xi: Tensor
@@ -30,16 +32,18 @@ class BrownianMotion(Controller):
         self,
         rho1: float,
         rho2: float,
-        form: str = "paper",
+        form: str = "tethered",
         seed: int = 0,
         average: Callable[[Tensor], Tensor] = lambda value: value,
-        limit: float | None = DEFAULT_LIMIT,
+        limit: float | None = None,
     ) -> None:
         if form not in BMC_FORMS:
             raise ValueError(f"the form must be one of {', '.join(BMC_FORMS)}, not {form!r}")
+        if limit is not None and form not in DEFAULT_LIMITS:
+            raise ValueError(f"only the forms {' and '.join(DEFAULT_LIMITS)} have a limit, and not {form}")
         super().__init__(seed)
         self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
-        self.limit = limit if form == "paper" else None
+        self.limit = DEFAULT_LIMITS.get(form) if limit is None else limit
         self.register_buffer("xi", torch.zeros(2))
         self._passes: list[Tensor] = []  # a and b of each pass of D's latest phase
         self._next_pass = 0
@@ -57,10 +61,20 @@ class BrownianMotion(Controller):
             p, q = p.where(within, 0), q.where(within, 0)
         return self.rho1 * xi[0] * p**2 / 2 + self.rho2 * xi[1] * (p**4 / 4 + p**2 * q**2 / 2)
 
+    def _tether(self, a: Tensor, b: Tensor) -> Tensor:
+        """Beyond the limit, the slope is what one step of the noise takes from each logit in the long run."""
+        assert self.limit is not None
+        squared = a**2 + b**2
+        sigma = self.rho2 * squared.detach()
+        share = -torch.expm1(-(self.rho1**2 + sigma**2) / 2)
+        return (share * squared / 2).where(a.hypot(b) > self.limit, 0)
+
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         a, b = seen.real_logits, seen.fake_logits
         self._remember(torch.stack([a.detach(), b.detach()]))
-        if self.form == "paper":
+        if self.form == "tethered":
+            return {"Loss/D/bmc": (self._tether(a, b) - self._u(a, b, self.xi)).mean()}
+        if self.form in _WITH_EQUATION_13:
             return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
         if self.form == "folded":
             return {"Loss/D/bmc": self._u(a, b, self.xi.abs()).mean()}
@@ -80,7 +94,7 @@ class BrownianMotion(Controller):
 
     def generator_terms(self, fake_logits: Tensor, first: int = 0) -> Terms:
         b = fake_logits
-        if self.form == "paper":
+        if self.form in _WITH_EQUATION_13:
             last = self._last_real_logits
             a = torch.zeros_like(b) if last is None else last[first : first + len(b)].to(b.device)
             return {"Loss/G/bmc": -self._u(b, a, self.xi).mean()}

@@ -69,4 +69,4 @@ def _networks(plan: Plan, processes: Processes, weights: Snapshot | None = None)
 
 def _engine(plan: Plan, processes: Processes, created: Networks) -> Engine:
     assert plan.dataset is not None
-    return Engine(plan.settings, plan.info, created, plan.dataset, processes, plan.plugins)
+    return Engine(plan.present_settings, plan.info, created, plan.dataset, processes, plan.plugins)

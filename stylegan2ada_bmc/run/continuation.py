@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..config.controllers import BMC_LIMITS
 from ..config.fields import flag_of
 from ..config.presets import ARCHITECTURE
 from ..config.resolve import check_length, check_passes, with_options, with_passes
@@ -103,6 +104,10 @@ def newest_run_like(
         compared = vars(settings).keys() - ignored
         if run.settings.resumes and not run.settings.start_layout:  # up to 0.3.0 it fitted its network, or never began
             compared -= set(ARCHITECTURE) - settings.given.keys()
+        if run.has_former_default_form and "bmc_form" not in settings.given:
+            compared.remove("bmc_form")
+            if "bmc_limit" not in settings.given and run.settings.bmc_limit in (None, BMC_LIMITS["limited"]):
+                compared.remove("bmc_limit")
         agrees = all(_agrees(run, name, getattr(settings, name)) for name in compared)
         has_this_parent = parent.may_have_forked(run.settings) if parent else run.settings.fork is None
         if agrees and has_this_parent:

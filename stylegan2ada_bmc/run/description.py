@@ -1,10 +1,13 @@
 """A plan in words for the terminal, and as training_options.json in upstream's layout."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from ..augment import PIPELINES
 from ..config.controllers import describe_controllers
 from ..config.divisors import largest_divisor
+from ..config.rescues import as_flags
 from ..config.settings import Settings
 from ..config.shape import COLOURS
 from ..config.stored_run import OPTIONS_VERSION
@@ -12,6 +15,8 @@ from ..engine.control import PAPER_BUFFER_BATCHES, buffer_bytes
 from ..models import DiscriminatorConfig, GeneratorConfig, stored_fields
 from ..runtime.devices import total_memory
 from ..snapshots.upstream_arguments import arguments_for
+from ..storage.files import atomic_path
+from ..storage.records import OPTIONS_FILE
 from .memory import estimate_bytes
 from .networks import count_parameters
 from .plan import Plan
@@ -54,6 +59,8 @@ def options(plan: Plan) -> dict[str, Any]:
         "class_names": list(plan.dataset.class_names) if plan.dataset else [],
         "data_fingerprint": plan.fingerprint,
         "default_metric": plan.default_metric,
+        "has_former_default_form": plan.has_former_default_form,
+        "rescues": [rescue.model_dump() for rescue in plan.rescues],
     }
     if s.fork:
         document["parent"] = s.parent
@@ -74,6 +81,15 @@ def options(plan: Plan) -> dict[str, Any]:
     if s.nf_lambda:
         document["nf_kwargs"] = {"lambda": s.nf_lambda, "buffer": s.nf_buffer}
     return document | {"settings": {name: value for name, value in s if name not in ("outdir", "start_from")}}
+
+
+def options_text(plan: Plan, run_dir: Path) -> str:
+    return json.dumps(options(plan) | {"run_dir": str(run_dir)}, indent=2) + "\n"
+
+
+def write_options(plan: Plan, run_dir: Path) -> None:
+    with atomic_path(run_dir / OPTIONS_FILE) as partial:
+        partial.write_text(options_text(plan, run_dir))
 
 
 def summary(plan: Plan) -> list[str]:
@@ -98,6 +114,8 @@ def summary(plan: Plan) -> list[str]:
         "Memory": _memory(plan),
         "Metrics": ", ".join(scored or plan.metrics) or "none",
     }
+    if plan.rescues:
+        rows["Rescued with"] = ", then ".join(" ".join(as_flags(rescue.changes)) for rescue in plan.rescues)
     return [f"{label + ':':<15}{text}" for label, text in rows.items()]
 
 

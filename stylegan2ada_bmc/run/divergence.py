@@ -7,19 +7,21 @@ from ..errors import InputError
 
 
 class Diverged(InputError):
-    def __init__(self, message: str, run_dir: Path = Path()) -> None:
+    def __init__(self, message: str, run_dir: Path = Path(), symptom: str = "") -> None:
         super().__init__(message)
         self.run_dir = run_dir
+        self.symptom = symptom
 
 
 def diverged(settings: Settings, symptom: str) -> Diverged:
-    return Diverged(f"Training has diverged ({symptom}). The likely cause is {likely_cause(settings)[0]}.")
+    cause, _ = likely_cause(settings)
+    return Diverged(f"Training has diverged ({symptom}). The likely cause is {cause}.", symptom=symptom)
 
 
 def likely_cause(settings: Settings) -> tuple[str, list[str]]:
     """Return the likely cause of a divergence, and the flags for a fork to try."""
-    if settings.uses_bmc and settings.bmc_form in ("paper", "released"):
-        return "BMC's noise on large logits: try lower gains, or the state form", ["--bmc-form=state"]
+    if settings.uses_bmc and settings.bmc_form in ("paper", "limited", "released"):
+        return "BMC's noise on large logits: try lower gains, or the tethered form", ["--bmc-form=tethered"]
     if settings.loss == "wgan" and not (settings.gamma or settings.gp_lambda or settings.nf_lambda):
         return "a critic that nothing bounds: add --gp-lambda, --gamma or --nf-lambda", ["--gp-lambda=10"]
     if settings.pd_gain:

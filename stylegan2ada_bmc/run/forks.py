@@ -66,6 +66,7 @@ def find_parent(location: str) -> Parent:
 
 
 def _parent(run: StoredRun, images: int, is_pinned: bool) -> Parent:
+    run = run._replace(settings=run.present_settings, rescues=())
     return Parent(run, images, DatasetInfo(**state.load_state(run.path, images)[0]["dataset"]), is_pinned)
 
 

@@ -1,7 +1,6 @@
 """Starts or continues a run: prints its plan, finds its directory, and trains in one process or several."""
 
 import contextlib
-import json
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import ops
+from ..config.rescues import Setback
 from ..config.settings import Settings
 from ..data.fingerprint import changes
 from ..engine.plugins import Plugins
@@ -18,10 +18,9 @@ from ..runtime.console import copying_log_to, quieten
 from ..runtime.launchers import ByValue, join_torchrun, run_in_processes, torchrun_count
 from ..runtime.processes import Failure, Processes
 from ..runtime.signals import deferring_stops, stop_signal
-from ..storage.files import atomic_path
-from ..storage.records import DIVERGED_FILE, OPTIONS_FILE
-from . import continuation, description, state
-from .callbacks import Callback, callbacks_for
+from ..storage.records import DIVERGED_FILE
+from . import continuation, description, rescue, state
+from .callbacks import Callback, Health, callbacks_for
 from .directory import create_run_directory, next_run_directory
 from .divergence import Diverged, likely_cause
 from .loop import Loop
@@ -95,10 +94,6 @@ def _train_under_torchrun(
         return _work(processes, plan, run_dir, callbacks)
 
 
-def _options(plan: Plan, run_dir: Path) -> str:
-    return json.dumps(description.options(plan) | {"run_dir": str(run_dir)}, indent=2) + "\n"
-
-
 def _place(plan: Plan, dry_run: bool) -> Path:
     """Choose the run's directory, make it if it is new, and say what will happen there."""
     outdir = Path(plan.settings.outdir)
@@ -107,7 +102,7 @@ def _place(plan: Plan, dry_run: bool) -> Path:
     elif dry_run:
         run_dir = next_run_directory(outdir, plan.name)
     else:
-        run_dir = create_run_directory(outdir, plan.name, lambda path: _options(plan, path))
+        run_dir = create_run_directory(outdir, plan.name, lambda path: description.options_text(plan, path))
     lines = [f"{'Continuing:' if plan.continues else 'Run directory:':<15}{run_dir}", *description.summary(plan)]
     if plan.dataset and not plan.continues and (note := plan.dataset.unused_labels_note()):
         lines.append(note)
@@ -116,7 +111,7 @@ def _place(plan: Plan, dry_run: bool) -> Path:
         if plan.continues:
             state.newest_whole_state(run_dir)
         lines += [f"Would download {download.url} to {download.path}" for download in plan.downloads]
-        log.info("\n".join([_options(plan, run_dir), *lines, "Dry run: nothing was trained."]))
+        log.info("\n".join([description.options_text(plan, run_dir), *lines, "Dry run: nothing was trained."]))
         return run_dir
     with continuation.holding(run_dir), copying_log_to(run_dir / "log.txt"):
         log.info("\n".join(lines))
@@ -131,23 +126,42 @@ def _work(processes: Processes, plan: Plan, run_dir: Path, callbacks: Sequence[C
         if processes.is_main:
             stack.enter_context(continuation.holding(run_dir))
             stack.enter_context(copying_log_to(run_dir / "log.txt"))
-        stack.enter_context(_explaining_failure(plan, run_dir, processes))
-        saved_at = processes.gather(state.newest_whole_state(run_dir) if processes.is_main else None)[0]
-        loop = Loop(plan, run_dir, processes, saved_at, callbacks_for(plan, callbacks))
-        if processes.is_main:
-            with atomic_path(run_dir / OPTIONS_FILE) as partial:
-                partial.write_text(_options(plan, run_dir))
-            (run_dir / DIVERGED_FILE).unlink(missing_ok=True)
-        if saved_at is not None:
-            log.info(f"Carrying on from {saved_at / 1000:g} of {plan.settings.kimg:g} kimg.")
-        with deferring_stops():
-            has_finished = loop.run()
-            number = next(filter(None, processes.gather(stop_signal())), None)
-            if has_finished and number is None:
-                log.info(f"Finished. Samples and snapshots are in {run_dir}")
-            else:
-                log.info(loop.farewell())
-    return Run(run_dir, number)
+        plan = rescue.go_back(plan, run_dir, processes)  # if it was killed while it did
+        while True:
+            with _explaining_failure(plan, run_dir, processes):
+                setback, number = _attempt(processes, plan, run_dir, callbacks)
+            if setback is None:
+                return Run(run_dir, number)
+            plan = rescue.begin(plan, run_dir, setback, processes)
+            if number is not None:
+                log.info(f"Stopped. {shlex.quote(f'--resume={run_dir}')} carries on with the rescue.")
+                return Run(run_dir, number)
+
+
+def _attempt(
+    processes: Processes, plan: Plan, run_dir: Path, callbacks: Sequence[Callback]
+) -> tuple[Setback | None, int | None]:
+    """Train from the newest state. Return the failure to rescue the run from, and the signal that came, if any."""
+    saved_at = processes.gather(state.newest_whole_state(run_dir) if processes.is_main else None)[0]
+    health = Health(plan.present_settings, plan.plugins.loss, rescue.is_allowed(plan))
+    loop = Loop(plan, run_dir, processes, saved_at, callbacks_for(plan, callbacks, health))
+    if processes.is_main:
+        description.write_options(plan, run_dir)
+        (run_dir / DIVERGED_FILE).unlink(missing_ok=True)
+    if saved_at is not None:
+        log.info(f"Carrying on from {saved_at / 1000:g} of {plan.settings.kimg:g} kimg.")
+    with deferring_stops():
+        try:
+            has_finished, setback = loop.run(), health.to_rescue
+        except Diverged as error:
+            has_finished, setback = False, health.setback(loop.training, "divergence", error.symptom)
+            if not health.can_rescue(setback):
+                raise
+        number = next(filter(None, processes.gather(stop_signal())), None)
+        if setback is None:
+            is_done = has_finished and number is None
+            log.info(f"Finished. Samples and snapshots are in {run_dir}" if is_done else loop.farewell())
+    return setback, number
 
 
 @contextlib.contextmanager
@@ -158,7 +172,9 @@ def _explaining_failure(plan: Plan, run_dir: Path, processes: Processes) -> Iter
         kept = state.saved_images(run_dir)
         message = f"{error} No state was saved."
         if kept:
-            fork = shlex.join(["stylegan2ada-bmc", "train", f"--fork={run_dir}", *likely_cause(plan.settings)[1]])
+            fork = shlex.join(
+                ["stylegan2ada-bmc", "train", f"--fork={run_dir}", *likely_cause(plan.present_settings)[1]]
+            )
             message = f"{error} The last good state, at {kept[0] / 1000:g} kimg, is kept. To go on from it: {fork}"
         if processes.is_main:
             (run_dir / DIVERGED_FILE).write_text(message + "\n")

@@ -44,7 +44,7 @@ class Loop:
     ) -> None:
         assert plan.dataset is not None
         self.clock = Clock()
-        self.settings = plan.settings
+        self.settings = plan.present_settings
         self.dataset = plan.dataset
         self.run_dir = run_dir
         self.processes = processes
@@ -166,7 +166,7 @@ class Loop:
             "dataset": vars(self.dataset.info),
         }
         try:
-            state.save_state(self.run_dir, images, common, own, self.processes)
+            state.save_state(self.run_dir, images, common, own, self.processes, self.audience.states_to_keep())
         except Failure as failure:
             raise InputError(f"The training state could not be saved in {self.run_dir} ({failure}).") from failure
         self.saved_at = images

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from ..config.names import run_name
+from ..config.rescues import Rescue, under_rescues
 from ..config.settings import Settings
 from ..config.shape import DatasetInfo
 from ..config.stored_run import StoredRun
@@ -53,6 +54,8 @@ class Plan:
     start_file: Path | None  # as planned, since a run directory's best snapshot may be another by the next look
     transfer: tuple[str, ...]  # what becomes of the weights that the run starts from, in words
     continues: Path | None  # the run directory, if it is there already
+    rescues: tuple[Rescue, ...]  # so far. `settings` are those from before them
+    has_former_default_form: bool
     backbone: Backbone | None
     loaded_backbone: Handover[nn.Module]
     loaded_start: Handover[Snapshot]
@@ -63,6 +66,10 @@ class Plan:
         self.loaded_start.drop()
         for request in self.requests:
             request.loaded_detector.drop()
+
+    @property
+    def present_settings(self) -> Settings:
+        return under_rescues(self.settings, self.rescues)
 
     @property
     def name(self) -> str:
@@ -125,6 +132,8 @@ def make_plan(
         start_file=start.file if start else None,
         transfer=tuple(transfer),
         continues=saved.path if saved else None,
+        rescues=saved.rescues if saved else (),
+        has_former_default_form=bool(saved and saved.has_former_default_form),
         backbone=backbone,
         loaded_backbone=Handover(loaded_backbone),
         loaded_start=Handover(start.snapshot if start else None),

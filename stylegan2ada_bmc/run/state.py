@@ -7,6 +7,7 @@ import json
 import logging
 import re
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from ..storage.files import atomic_path
 
 log = logging.getLogger(__name__)
 
-VERSION = 3
+VERSION = 4
 _METADATA_KEY = "stylegan2ada-bmc/training-state"
 _TENSOR_MARK = "__tensor__"
 _STATES_KEPT = 2
@@ -80,6 +81,8 @@ def _read(path: Path) -> Tree:
         _upgrade_from_1(tree)
     if version <= 2 and "common" in tree:
         _upgrade_from_2(tree["common"])
+    if version <= 3 and "common" in tree:
+        _upgrade_from_3(tree["common"]["callbacks"])
     return tree
 
 
@@ -101,7 +104,14 @@ def _upgrade_from_2(common: Tree) -> None:
     data["width"] = data["height"] = data.pop("resolution")
 
 
-def save_state(run_dir: Path, images: int, common: Tree, own: Tree, processes: Processes) -> None:
+def _upgrade_from_3(callbacks: Tree) -> None:
+    """Version 3 has only Health's streaks, and knows of no good states."""
+    callbacks["Health"] = {"streaks": callbacks.get("Health", {}), "good_states": {}, "has_been_varied": False}
+
+
+def save_state(
+    run_dir: Path, images: int, common: Tree, own: Tree, processes: Processes, also_kept: Collection[int] = ()
+) -> None:
     """`common` is what all processes have alike. Raises Failure everywhere if any part cannot be written."""
 
     def write_part() -> None:
@@ -110,7 +120,7 @@ def save_state(run_dir: Path, images: int, common: Tree, own: Tree, processes: P
 
     def commit() -> None:
         _write({"processes": processes.count, "common": common, "own": own}, _path(run_dir, images))
-        keep_only(run_dir, saved_images(run_dir)[:_STATES_KEPT])
+        keep_only(run_dir, [*saved_images(run_dir)[:_STATES_KEPT], *also_kept])
 
     processes.together(write_part)
     processes.on_main(commit)
@@ -138,6 +148,11 @@ def damage_to(run_dir: Path, images: int) -> str | None:
     except (safetensors.SafetensorError, FileNotFoundError, ValueError, KeyError) as error:
         return str(error)
     return None
+
+
+def files_after(run_dir: Path, images: int) -> list[Path]:
+    """Return every part of the later states."""
+    return [path for path in run_dir.glob("training-state-*.safetensors") if path > _path(run_dir, images)]
 
 
 def offer_of_snapshot(run_dir: Path) -> str:

@@ -11,7 +11,7 @@ from ..errors import InputError
 
 Record = dict[str, Any]
 
-OPTIONS_FILE, DIVERGED_FILE = "training_options.json", "diverged.txt"
+OPTIONS_FILE, DIVERGED_FILE, FAILURES_FILE = "training_options.json", "diverged.txt", "failures.jsonl"
 FULL_SAMPLES = 50_000
 # Ends the name of whatever is measured on VGG16, since NVIDIA's names stand for scores on another network.
 TORCHVISION = "_torchvision"

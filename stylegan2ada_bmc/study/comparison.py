@@ -56,6 +56,10 @@ class Setting:
         return float(np.mean([getattr(one, measure) for one in self.measures.values()] or [math.nan]))
 
     @property
+    def rescued(self) -> int:
+        return sum(run.rescues > 0 for run in self.runs)
+
+    @property
     def spread(self) -> float:
         scores = [one.score for one in self.measures.values()]
         return float(np.std(scores, ddof=1)) if len(scores) > 1 else math.nan
@@ -190,6 +194,8 @@ def _notes(chosen: Field, settings: Sequence[Setting]) -> list[str]:
         notes.append(f"Ticks end on whole batches, so the scores are taken at up to {latest:g} kimg.")
     if any(run.diverged for setting in settings for run in setting.runs):
         notes.append("Runs that diverged are counted, and left out of the means, which flatters their settings.")
+    if any(setting.rescued for setting in settings):
+        notes.append("Rescued runs went on with more damping than their flags say. Their hours leave out what failed.")
     if len(settings) > 2:
         notes.append(
             "Each interval stands alone: of twenty settings that do nothing, about one would still get a verdict."

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from ..config.settings import DEFAULTS, MACHINE_FIELDS
+from ..config.settings import MACHINE_FIELDS
+from ..config.stored_run import current_settings
 from ..errors import InputError
 from ..storage.downloads import admit
 
@@ -18,8 +19,7 @@ def settings_of(options: dict[str, Any]) -> dict[str, Any]:
     """Return what tells the run's setting from others. `options` are its training_options.json, ours or NVIDIA's."""
     if "settings" not in options:
         return _flatten(options)
-    # A setting that is newer than the run had its default there.
-    settings = DEFAULTS | options["settings"]
+    settings = current_settings(options)
     plug_ins = settings.pop("own_controllers")
     del settings["start_layout"]  # it follows from the network that `resume` names
     flat = _flatten(settings) | {PLUG_INS: "+".join(sorted(plug_ins)) or None}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..config.controllers import GAINS
+from ..config.controllers import BMC_LIMITS, GAINS
 from ..config.presets import PRESETS
 from ..config.resolve import resolve
 from ..config.settings import Settings
@@ -55,7 +55,7 @@ def _options_in_effect(run: Run) -> dict[str, Any]:
         idle.add("fit")
     if not (options.get("bmc_rho1") or options.get("bmc_rho2")):
         idle |= {"bmc_form", "bmc_limit"}
-    if options.get("bmc_form") != "paper":
+    if options.get("bmc_form") not in BMC_LIMITS:
         idle.add("bmc_limit")
     if not options.get("nf_lambda"):
         idle.add("nf_buffer")

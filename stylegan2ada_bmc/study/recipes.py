@@ -67,7 +67,7 @@ _FID = {"metrics": ("fid50k_full",)}
 
 
 def _bmc(rho1: float, rho2: float) -> Flags:
-    return {"bmc_rho1": rho1, "bmc_rho2": rho2}
+    return {"bmc_rho1": rho1, "bmc_rho2": rho2, "bmc_form": "limited"}
 
 
 def _seven_days(pictures: Pictures, flags: Flags, figures: str) -> Recipe:

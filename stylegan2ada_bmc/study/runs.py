@@ -60,6 +60,7 @@ class Run:
     scores: dict[str, list[Scores]]  # by result: the run's own, and any that calc_metrics measured in other ways
     diverged: bool
     label: str = ""  # the name that a sweep's file gave its arm
+    rescues: int = 0
 
     @property
     def name(self) -> str:
@@ -148,6 +149,7 @@ def read_run(path: Path, arm: ArmRecord | None = None) -> Run:
             scores=_scores(path, options.get("metrics") == []),
             diverged=(path / DIVERGED_FILE).exists(),
             label=arm.label if arm else "",
+            rescues=len(options.get("rescues", ())),
         )
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} cannot be read as a run directory ({type(error).__name__}: {error}).") from error

@@ -10,7 +10,7 @@ from ..config.presets import ARCHITECTURE
 from ..config.stored_run import StoredRun, read_run
 from ..data.fingerprint import changes
 from ..errors import InputError
-from ..run import continuation
+from ..run import continuation, rescue
 from ..run.continuation import CHOSEN_FOR_THE_RUN
 from ..storage.records import DIVERGED_FILE, OPTIONS_FILE, own_records, read_metric_records
 from ..storage.shared_work import Progress
@@ -150,6 +150,8 @@ def _has_ended(trial: Trial, run_dir: Path) -> bool:
     """Return whether the run has diverged, or has every score at the trial's length."""
     if (run_dir / DIVERGED_FILE).exists():
         return True
+    if trial.settings.rescue and rescue.is_under_way(run_dir):
+        return False
     records = own_records(read_metric_records(run_dir))
     at_the_end = {one["metric"] for one in records if images(one.get("kimg") or 0) >= trial.settings.total_images}
     return len(at_the_end) >= len(trial.settings.metrics or ())

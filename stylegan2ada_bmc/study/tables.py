@@ -35,6 +35,8 @@ def _cells(setting: Setting, comparison: Comparison) -> dict[str, str]:
     cells = {"setting": setting.name, "seeds": str(len(setting.runs)), "mean ± sd": score(setting.mean("score"))}
     if failed := len(setting.runs) - len(setting.measures):
         cells["seeds"] += f" ({failed} diverged)"
+    if setting.rescued:
+        cells["seeds"] += f" ({setting.rescued} rescued)"
     if len(setting.measures) > 1:
         cells["mean ± sd"] += f" ± {score(setting.spread)}"
     if any(one.published for one in comparison.settings):
@@ -101,6 +103,7 @@ def as_csv(comparison: Comparison) -> str:
             "kimg_reached": setting.mean("kimg"),
             "differences": setting.differences,
             "runs": " ".join(run.path.name for run in setting.runs),
+            "rescued": setting.rescued,
         }
         for setting in comparison.settings
     ]

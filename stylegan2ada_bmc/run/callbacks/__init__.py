@@ -14,10 +14,10 @@ from .tensorboard import TensorBoard
 from .threads import Threads, may_change_threads
 from .trackers import TRACKERS
 
-__all__ = ["Callback", "Training", "Verdict", "callbacks_for"]
+__all__ = ["Callback", "Health", "Training", "Verdict", "callbacks_for"]
 
 
-def callbacks_for(plan: Plan, own: Sequence[Callback]) -> list[Callback]:
+def callbacks_for(plan: Plan, own: Sequence[Callback], health: Health) -> list[Callback]:
     """Return them in the order in which they hear of things. Health is last, since it may end the run."""
     assert plan.dataset is not None
     return [
@@ -32,5 +32,5 @@ def callbacks_for(plan: Plan, own: Sequence[Callback]) -> list[Callback]:
         *(TRACKERS[name]() for name in dict.fromkeys(plan.settings.track)),
         *own,
         Retention(),
-        Health(plan.settings, plan.plugins.loss),
+        health,
     ]

@@ -59,6 +59,9 @@ class Audience:
         given = self.training.processes.any_of(*(verdict in verdicts for verdict in Verdict))
         return {verdict for verdict, is_given in zip(Verdict, given, strict=True) if is_given}
 
+    def states_to_keep(self) -> set[int]:
+        return {images for callback in self.callbacks.values() for images in callback.states_to_keep()}
+
     def state_dict(self) -> dict[str, Any]:
         states = {name: callback.state_dict() for name, callback in self.callbacks.items()}
         return {name: state for name, state in states.items() if state}

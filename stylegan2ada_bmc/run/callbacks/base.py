@@ -1,6 +1,7 @@
 """What the loop tells a callback, and what a callback may answer."""
 
 import enum
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +72,10 @@ class Callback:
 
     def on_end(self, training: Training) -> None:
         """Clear up after `on_start`, however the run has ended. `training.status` says how."""
+
+    def states_to_keep(self) -> Collection[int]:
+        """Return the image counts of saved states that must stay, beside the newest two."""
+        return ()
 
     def state_dict(self) -> dict[str, Any]:
         """Return JSON values and tensors to save with the run."""

@@ -1,91 +1,115 @@
-"""Watches the ticks for a run that has gone wrong."""
+"""Watches the ticks and the scores for a run that has gone wrong, and remembers where it was still well."""
 
 import logging
+import math
+import shlex
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
+from ...config.rescues import Kind, Setback, as_flags, remedy
 from ...config.settings import Settings
 from ...engine.statistics import Summary
-from ...loss import OBJECTIVES, Objective
+from ...loss import Objective
+from .. import state
 from ..divergence import diverged
-from .base import Callback, Training, Verdict, means_of
+from ..failure_log import record
+from ..symptoms import Signs, decline, frechet_curve
+from .base import Callback, Scores, Training, Verdict
 
 log = logging.getLogger(__name__)
 
-# For how many iterations, over at least two ticks, each sign must last. Spikes come and go in a healthy run.
-_PATIENCE = {"gradients": 20, "logits": 500}
-_WARNING_TICKS = 3
-_COLLAPSED = 0.1
-_NOT_FINITE = "most steps have gradients that are not finite"
-
-
-def _share_of_steps_lost(means: dict[str, float], network: str) -> float:
-    return means.get(f"Gradients/{network}/not_finite", 0) + means.get(f"Gradients/{network}/skipped", 0)
-
 
 class Health(Callback):
-    """Raises Diverged, or warns. Every process has the same statistics, and so comes to the same end."""
+    """Raises Diverged, stops the run for a rescue, or warns. All processes have the same statistics, and so agree.
+
+    Only the states of snapshots count as good. When the others are saved depends on the clock, and a rescue must not.
+    """
 
     in_every_process = True
 
-    def __init__(self, settings: Settings, own_loss: Objective | None = None) -> None:
+    def __init__(self, settings: Settings, own_loss: Objective | None = None, may_rescue: bool = False) -> None:
         self.settings = settings
-        self._largest_logit = 1e6 if (own_loss or OBJECTIVES[settings.loss]).shift_invariant else 100
-        self._streaks: dict[str, list[int]] = {}  # the iterations of each tick since a sign appeared
+        self._may_rescue = may_rescue
+        self.to_rescue: Setback | None = None
+        self._signs = Signs(settings, own_loss)
+        # The newest with no sign of failure, the best scoring of those, and the one that a warning last named.
+        self._good_states: dict[str, int] = {}
 
     def on_start(self, training: Training) -> Verdict | None:
+        if training.images_seen:  # a fork, or a run from before good states were kept
+            self._good_states.setdefault("calm", training.images_seen)
+        if self._may_rescue and (failure := self._signs.failure()):  # it was killed before it could go back
+            self._answer(training, self.setback(training, *failure))
         return self._verdict()
 
     def on_tick(self, training: Training, statistics: Summary) -> Verdict | None:
-        means = means_of(statistics)
-        logits = max(abs(means["Loss/scores/real"]), abs(means["Loss/scores/fake"]))
-        signs = {
-            "gradients": max(means.get(f"Gradients/{network}/not_finite", 0) for network in "GD") > 0.5,
-            "logits": logits > self._largest_logit,
-            "no step": max(_share_of_steps_lost(means, network) for network in "GD") > 0.5,
-            "any": True,
-            "collapse": means.get("Progress/diversity", 1) < _COLLAPSED,
-            "p": self.settings.aug == "ada" and means["Progress/augment"] >= 0.99,
-        }
-        iterations = (training.images_seen - training.tick_began) // self.settings.batch
-        self._streaks = {
-            sign: [*self._streaks.get(sign, []), iterations][-1000:] for sign, shows in signs.items() if shows
-        }
+        was_failing = self._signs.failure() is not None
+        self._signs.observe(statistics, (training.images_seen - training.tick_began) // self.settings.batch)
         if training.processes.is_main:
-            self._warn(statistics)
-        if self._has_lasted("gradients"):
-            raise diverged(self.settings, _NOT_FINITE)
-        if self._has_lasted("logits"):
-            raise diverged(self.settings, f"D's logits stay near {logits:.3g}")
-        # A run may be too short to try anyone's patience, and still mostly not have trained.
-        has_ended = training.images_seen >= training.total_images
-        if has_ended and 2 * sum(self._streaks.get("no step", [])) > sum(self._streaks["any"]):
-            raise diverged(self.settings, _NOT_FINITE)
+            for warning in self._signs.warnings(statistics):
+                log.warning(warning)
+        if symptom := self._signs.divergence(statistics, has_ended=training.images_seen >= training.total_images):
+            raise diverged(self.settings, symptom)
+        if (failure := self._signs.failure()) and not was_failing:
+            self._answer(training, self.setback(training, *failure))
+        elif was_failing and not failure:
+            log.info("Those signs of failure have gone.")
         return self._verdict()
 
-    def _has_lasted(self, sign: str) -> bool:
-        streak = self._streaks.get(sign, [])
-        return len(streak) >= 2 and sum(streak) >= _PATIENCE[sign]
+    def on_snapshot(self, training: Training, path: Path) -> None:
+        is_first = "calm" not in self._good_states  # an untrained G may look collapsed
+        if self._signs.are_calm() or (is_first and not self._signs.hint_at_divergence()):
+            self._good_states["calm"] = training.images_seen
+
+    def on_scores(self, training: Training, scores: Scores) -> Verdict | None:
+        images = training.images_seen
+        curve = training.processes.on_main(lambda: frechet_curve(training.directory))
+        if images not in curve:
+            return None
+        best_so_far = curve.get(self._good_states.get("best", -1), math.inf)
+        if images == self._good_states.get("calm") and curve[images] < best_so_far:
+            self._good_states["best"] = images
+        if symptom := decline(curve):
+            self._answer(training, self.setback(training, "decline", symptom))
+        return Verdict.STOP if self.to_rescue else None
+
+    def setback(self, training: Training, kind: Kind, symptom: str) -> Setback:
+        good = self._good_states.get("best" if kind == "decline" else "calm")
+        if good is not None and training.processes.on_main(lambda: state.damage_to(training.directory, good)):
+            good = None
+        return Setback(kind=kind, symptom=symptom, noticed_at=training.images_seen, good_state=good)
+
+    def can_rescue(self, setback: Setback) -> bool:
+        return self._may_rescue and setback.good_state is not None
+
+    def _answer(self, training: Training, setback: Setback) -> None:
+        if self.can_rescue(setback):
+            self.to_rescue = self.to_rescue or setback
+        elif setback.good_state is not None:
+            self._good_states["named"] = setback.good_state
+        if training.processes.is_main and record(training.directory, setback) and not self.to_rescue:
+            log.warning(f"{setback.sentence}{self._advice(training.directory, setback)}")
+
+    def _advice(self, run_dir: Path, setback: Setback) -> str:
+        if setback.good_state is None:
+            return ""
+        flags = as_flags(remedy(self.settings, setback.kind))
+        fork = shlex.join(["stylegan2ada-bmc", "train", f"--fork={run_dir}@{setback.good_state}", *flags])
+        return f" The last good state, at {setback.good_state / 1000:g} kimg, is kept. To go on from it: {fork}"
 
     def _verdict(self) -> Verdict | None:
-        """While a sign of divergence shows, the last good state must stay."""
-        return Verdict.DO_NOT_SAVE if any(sign in self._streaks for sign in _PATIENCE) else None
+        if self.to_rescue:
+            return Verdict.STOP
+        return Verdict.DO_NOT_SAVE if self._signs.hint_at_divergence() else None
 
-    def _warn(self, statistics: Summary) -> None:
-        for network in "GD":
-            steps = statistics.get(f"Gradients/{network}/not_finite")
-            if steps and steps["mean"]:
-                spoilt = round(steps["mean"] * steps["num"])
-                log.warning(f"{spoilt} of {network}'s {steps['num']} steps had gradients that were not finite.")
-        if len(self._streaks.get("collapse", [])) == _WARNING_TICKS:
-            diversity = statistics["Progress/diversity"]["mean"]
-            log.warning(f"G has collapsed: its images vary {diversity:.1%} as much as the real ones.")
-        if len(self._streaks.get("p", [])) == _WARNING_TICKS:
-            log.warning(
-                "ADA's p is stuck at its limit: D overfits despite it. Try more data, --mirror=1 or a higher --gamma."
-            )
+    def states_to_keep(self) -> Collection[int]:
+        return self._good_states.values()
 
     def state_dict(self) -> dict[str, Any]:
-        return self._streaks
+        signs = self._signs
+        return {"streaks": signs.streaks, "has_been_varied": signs.has_been_varied, "good_states": self._good_states}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._streaks = state
+        self._signs.streaks, self._signs.has_been_varied = state["streaks"], state["has_been_varied"]
+        self._good_states = state["good_states"]
