@@ -7,11 +7,9 @@ import click
 from stylegan2ada_bmc.cli.command import CONTEXT, Command
 from stylegan2ada_bmc.cli.flags import flag
 from stylegan2ada_bmc.cli.values import UserPath
-from stylegan2ada_bmc.config.arms import spelt
 from stylegan2ada_bmc.errors import InputError
 
 from . import results
-from .files import EXPERIMENTS
 from .results import Row
 
 _results_flag = flag("--results path", UserPath(path_type=Path), "The per-run numbers.", default=results.DEFAULT_PATH)
@@ -32,7 +30,7 @@ def main() -> None:
 @click.argument("sweeps", nargs=-1, required=True, type=UserPath(exists=True, file_okay=False, path_type=Path))
 @_results_flag
 def collect(sweeps: tuple[Path, ...], path: Path) -> None:
-    """Add the runs of SWEEPS, folders of sweeps that have ended, to the results. A row that is there stays."""
+    """Add the runs that have ended in SWEEPS, which are folders, to the results. A row that is there stays."""
     from .collection import rows_of
 
     known = {row.key for row in results.read(path)}
@@ -44,23 +42,14 @@ def collect(sweeps: tuple[Path, ...], path: Path) -> None:
 
 @main.command(cls=Command)
 @_results_flag
-def gains(path: Path) -> None:
-    """Print the gains that did best in tuning, to be written into the files that are reported."""
-    rows = _some_rows(path)
-    for experiment in EXPERIMENTS:
-        for name, values in results.best_gains(rows, experiment).items():
-            click.echo(f"{experiment.name}.toml, {name}: {spelt(values)}")
-
-
-@main.command(cls=Command)
-@_results_flag
 def tables(path: Path) -> None:
     """Remake the tables and the figure of docs/choosing.md."""
-    from .tables import PAGE, figure, with_tables
+    from .figure import draw
+    from .tables import PAGE, with_tables
 
     rows = _some_rows(path)
     PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), rows), encoding="utf-8")
-    figure(rows).savefig(PAGE.with_name("study.png"), dpi=90)
+    draw(rows).savefig(PAGE.with_name("study.png"), dpi=90)
 
 
 if __name__ == "__main__":

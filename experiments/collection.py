@@ -1,53 +1,56 @@
-"""Turns sweeps that have ended into rows of results."""
+"""Turns a sweep's runs that have ended into rows of results."""
 
 import math
 from pathlib import Path
 
-from stylegan2ada_bmc.config.arms import spelt
-from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.storage.sweep_index import INDEX_FILE, Listed, read_index
-from stylegan2ada_bmc.study.comparison import compare
-from stylegan2ada_bmc.study.runs import read_run
+import numpy as np
 
+from stylegan2ada_bmc.config import stored_run
+from stylegan2ada_bmc.errors import InputError
+from stylegan2ada_bmc.run import failure_log, rescue
+from stylegan2ada_bmc.run.symptoms import frechet_curve
+from stylegan2ada_bmc.storage.records import read_tick_means
+from stylegan2ada_bmc.study.comparison import SHIFT
+from stylegan2ada_bmc.study.runs import Run, find_runs, images
+
+from .files import EXPERIMENTS, Experiment
 from .results import Row
 
 
 def rows_of(sweep_folder: Path) -> list[Row]:
-    """Return a row for each of its runs. The folder has the experiment's name, with or without `-tuning`."""
-    if not (sweep_folder / INDEX_FILE).is_file():
-        raise InputError(f"{sweep_folder} is not the folder of a sweep that has ended.")
-    rows = []
-    for listed in read_index(sweep_folder):
-        experiment = sweep_folder.resolve().name.removesuffix("-tuning")
-        row = Row(experiment, listed["arm"], spelt(listed["settings"]), listed["seed"], 1, *[math.nan] * 4)
-        rows.append(_on_the_ring(row, listed) if "scores" in listed else _on_images(row, sweep_folder, listed))
-    return rows
+    """The folder has the experiment's name. Its sweep may still be at work."""
+    experiment = next((one for one in EXPERIMENTS if one.name == sweep_folder.resolve().name), None)
+    if experiment is None:
+        raise InputError(f"{sweep_folder} is not the folder of one of the study's sweeps.")
+    return [_row(experiment, run) for run in find_runs([sweep_folder]) if _has_ended(run)]
 
 
-def _on_the_ring(row: Row, listed: Listed) -> Row:
-    scores = listed["scores"]
-    shift = scores["shifting_difference"]
-    return row._replace(
-        diverged=int(scores["diverged"]),
-        score=scores["modes"],
-        oscillation=scores["oscillation"],
-        shifting_difference=math.nan if shift is None else shift,
-        cpu_seconds=scores["cpu_seconds"],
-        good_fraction=scores["good_fraction"],
-    )
-
-
-def _on_images(row: Row, sweep_folder: Path, listed: Listed) -> Row:
-    run = read_run(sweep_folder / listed["directory"])
+def _has_ended(run: Run) -> bool:
     if run.diverged:
-        return row
-    comparison = compare([run], at_ends=True)
-    found = comparison.settings[0].measures[run.seed]
-    return row._replace(
-        diverged=0,
-        score=float(found.score),
-        oscillation=found.oscillation,
-        shifting_difference=float(found.shifting_difference),
-        cpu_seconds=3600 * found.hours,  # by the clock, which is the same on one free core
-        untrained_score=float(comparison.curves[run].values[0]),
+        return True
+    if stored_run.read_run(run.path).settings.rescue and rescue.is_under_way(run.path):
+        return False
+    return max(frechet_curve(run.path), default=0) >= images(run.budget)
+
+
+def _seconds(run_dir: Path, after_images: int = 0) -> float:
+    ticks = [tick for tick in read_tick_means(run_dir) if images(tick["Progress/kimg"]) > after_images]
+    return sum(tick["Timing/sec_per_tick"] + tick["Timing/maintenance_sec"] for tick in ticks)
+
+
+def _row(experiment: Experiment, run: Run) -> Row:
+    rescues = stored_run.read_run(run.path).rescues
+    noticed: list[str] = [setback.kind for setback in (*rescues, *failure_log.recorded(run.path))]
+    seconds = _seconds(run.path)
+    for number, step in enumerate(rescues, 1):
+        seconds += _seconds(rescue.failed_branch(run.path, number), step.good_state or 0)
+    measures = math.nan, math.nan, math.nan
+    if run.diverged:
+        noticed.append("divergence")
+    else:
+        late = dict(list(frechet_curve(run.path).items())[-experiment.averaged :])
+        scores, (kimg, shifts) = np.array(list(late.values())), run.series(SHIFT)
+        measures = scores.mean(), np.ptp(scores), shifts[np.round(1000 * kimg) >= min(late)].mean()
+    return Row(
+        experiment.name, run.label, run.seed, int(run.diverged), *measures, "; ".join(noticed), len(rescues), seconds
     )

@@ -3,40 +3,32 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from stylegan2ada_bmc.config.arms import Arm, arms_of
-from stylegan2ada_bmc.config.sweep_file import Sweep, read_sweep
+from stylegan2ada_bmc.config.sweep_file import read_sweep
 
 FOLDER = Path(__file__).parent
-TITLES = {
-    "ring-logistic": "The ring, logistic loss",
-    "ring-wgan": "The ring, WGAN loss",
-    "ring-long": "The ring at `lab ring`'s default length",
-    "stylegan2": "StyleGAN2-ADA on CIFAR-10, on top of R1",
-    "wgan-resnet": "A WGAN ResNet on CIFAR-10",
-}
-
-
-class Stage(NamedTuple):
-    arms: list[Arm]  # the baseline first, if it has one
-    seeds: tuple[int, ...]
-
-    @classmethod
-    def of(cls, sweep: Sweep) -> "Stage":
-        return cls(arms_of(sweep), sweep.seeds)
 
 
 class Experiment(NamedTuple):
     name: str
-    is_ring: bool
-    report: Stage
-    tuning: Stage | None = None
+    title: str
+    arms: tuple[str, ...]  # the baseline first
+    seeds: tuple[int, ...]
+    averaged: int  # how many of a run's last scores make up its score
 
 
-def read_experiment(name: str) -> Experiment:
-    report, tuning = read_sweep(FOLDER / f"{name}.toml"), FOLDER / f"{name}-tuning.toml"
-    return Experiment(
-        name, report.ring is not None, Stage.of(report), Stage.of(read_sweep(tuning)) if tuning.exists() else None
-    )
+def _read(name: str, title: str, averaged: int = 2) -> Experiment:
+    sweep = read_sweep(FOLDER / f"{name}.toml")
+    return Experiment(name, title, tuple(entry.name for entry in sweep.entries), sweep.seeds, averaged)
 
 
-EXPERIMENTS = tuple(map(read_experiment, TITLES))
+DESIGNED_ON = _read("dcgan-cifar", "DCGAN, minimax, CIFAR-10")
+HELD_OUT = (
+    _read("dcgan-fashion", "DCGAN, minimax, Fashion"),
+    _read("stylegan2-few", "StyleGAN2, minimax, 200 pictures"),
+    _read("stylegan2-wgan", "StyleGAN2, WGAN, Fashion"),
+    _read("resnet-fashion", "ResNet, WGAN, Fashion"),
+    _read("resnet-cifar", "ResNet, relativistic, CIFAR-10"),
+)
+FAILING = (DESIGNED_ON, *HELD_OUT)
+LATE = _read("late", "Late training", averaged=4)
+EXPERIMENTS = (*FAILING, _read("late-trunks", "The trunks", averaged=4), LATE)

@@ -1,4 +1,4 @@
-"""results.csv: one row for each run."""
+"""results.csv: one row for each run, and the protocol's rule for which have failed."""
 
 import csv
 import math
@@ -7,31 +7,29 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from stylegan2ada_bmc.config.arms import Arm, spelt
-from stylegan2ada_bmc.config.presets import Values
 from stylegan2ada_bmc.errors import InputError
 
 from .files import Experiment
 
 DEFAULT_PATH = Path(__file__).with_name("results.csv")
+_MARGIN = 50
 
 
 class Row(NamedTuple):
     experiment: str
     arm: str
-    flags: str
     seed: int
     diverged: int
-    score: float  # modes on the ring, the Fréchet distance on images
+    score: float
     oscillation: float
     shifting_difference: float
-    cpu_seconds: float
-    good_fraction: float = math.nan  # on the ring
-    untrained_score: float = math.nan  # on images
+    noticed: str  # the kinds of failure that the trainer reported or answered, in order
+    rescues: int
+    seconds: float
 
     @property
-    def key(self) -> tuple[str, str, str, int]:
-        return self.experiment, self.arm, self.flags, self.seed
+    def key(self) -> tuple[str, str, int]:
+        return self.experiment, self.arm, self.seed
 
 
 def read(path: Path) -> list[Row]:
@@ -55,24 +53,26 @@ def append(path: Path, rows: Sequence[Row]) -> None:
         writer.writerows([f"{cell:.5g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
 
 
-def select(rows: Sequence[Row], experiment: Experiment, arm: Arm, seeds: Sequence[int]) -> list[Row]:
-    return [row for row in rows if row[:3] == (experiment.name, arm.entry.name, spelt(arm.own)) and row.seed in seeds]
+def select(rows: Sequence[Row], experiment: Experiment, arm: str) -> list[Row]:
+    return [row for row in rows if (row.experiment, row.arm) == (experiment.name, arm)]
 
 
-def best_gains(rows: Sequence[Row], experiment: Experiment) -> dict[str, Values]:
-    """Return the gains with the fewest divergences and then the best score, for each method that is fully tuned."""
-    if experiment.tuning is None:
-        return {}
-    arms, seeds = experiment.tuning
+def of_whole_seeds(rows: Sequence[Row], experiments: Sequence[Experiment]) -> list[Row]:
+    """Return the rows of the seeds on which every arm has ended. Runs that diverge end first."""
+    ended, whole = {row.key for row in rows}, set()
+    for experiment in experiments:
+        for seed in experiment.seeds:
+            keys = {(experiment.name, arm, seed) for arm in experiment.arms}
+            if keys <= ended:
+                whole |= keys
+    return [row for row in rows if row.key in whole]
 
-    def badness(arm: Arm) -> tuple[int, float]:
-        trial = select(rows, experiment, arm, seeds)
-        losses = [-row.score - row.good_fraction if experiment.is_ring else row.score for row in trial]
-        return sum(row.diverged for row in trial), statistics.fmean(losses)
 
-    best = {}
-    for name in dict.fromkeys(arm.entry.name for arm in arms):
-        candidates = [arm for arm in arms if arm.entry.name == name]
-        if all(len(select(rows, experiment, arm, seeds)) == len(seeds) for arm in candidates):
-            best[name] = min(candidates, key=badness).own
-    return best
+def threshold(rows: Sequence[Row], experiment: Experiment) -> float:
+    """Return the score above which a run has failed."""
+    healthy = [row.score for row in select(rows, experiment, "healthy") if not row.diverged]
+    return statistics.median(healthy) + _MARGIN if healthy else math.nan
+
+
+def has_failed(row: Row, limit: float) -> bool:
+    return bool(row.diverged) or row.score > limit

@@ -1,135 +1,134 @@
-"""The tables of docs/choosing.md and its figure, from the per-run numbers."""
+"""The tables of docs/choosing.md, from the per-run numbers."""
 
 import math
 import re
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import scipy.stats
-from matplotlib.figure import Figure
 
-from stylegan2ada_bmc.config.presets import Values
 from stylegan2ada_bmc.study.comparison import paired_difference
 
-from . import results
-from .files import EXPERIMENTS, TITLES, Experiment
-from .results import Row
+from .files import EXPERIMENTS, FAILING, HELD_OUT, LATE
+from .results import Row, has_failed, of_whole_seeds, select, threshold
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "choosing.md"
-_ENOUGH_MODES = 7
-_IMPLIED_BY_NAME = ("bmc_form", "bmc_limit", "loss", "r2_gamma", "weight_decay", "fp32")
 
 
-class Reported(NamedTuple):
-    name: str
-    gains: Values
-    rows: list[Row]
-
-    def of_survivors(self, measure: str) -> dict[int, float]:
-        return {row.seed: getattr(row, measure) for row in self.rows if not row.diverged}
+def _markdown(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    first, *rest = (f"| {' | '.join(cells)} |" for cells in (heading, *rows))
+    return "\n".join([first, "|---" * len(heading) + "|", *rest, ""])
 
 
-def reported(rows: Sequence[Row], experiment: Experiment) -> list[Reported]:
-    """Return the arms that have runs. The gains that one takes over from the baseline are not shown as its own."""
-    arms, seeds = experiment.report
-    found = []
-    for arm in arms:
-        gains = {name: value for name, value in arm.own.items() if name not in _IMPLIED_BY_NAME}
-        if arm is not arms[0]:
-            gains = {name: value for name, value in gains.items() if value != arms[0].own.get(name)}
-        if own := results.select(rows, experiment, arm, seeds):
-            found.append(Reported(arm.entry.name, gains, own))
-    return found
-
-
-def has_failed(row: Row, experiment: Experiment) -> bool:
-    return bool(row.diverged) or (row.score < _ENOUGH_MODES if experiment.is_ring else row.score >= row.untrained_score)
-
-
-def _interval(values: dict[int, float], layout: str, scale: float = 1) -> str:
-    """Return the mean, and Student's 95% interval."""
-    found = paired_difference(values, dict.fromkeys(values, 0.0))
-    if math.isnan(found.mean):
+def _share(count: int, total: int) -> str:
+    if not total:
         return "–"
-    mean = f"{scale * found.mean:{layout}}"
-    return f"{mean} ± {scale * (found.high - found.mean):{layout}}" if found.pairs > 1 else mean
+    low, high = scipy.stats.binomtest(count, total).proportion_ci()
+    return f"{count} of {total} ({100 * low:.0f}–{high:.0%})"
 
 
-def _median_cost(arm: Reported) -> float:
-    known = [seconds for seconds in arm.of_survivors("cpu_seconds").values() if not math.isnan(seconds)]
-    return float(np.median(known or [math.nan]))
+def _by_seed(rows: Sequence[Row], measure: str = "score") -> dict[int, float]:
+    return {row.seed: getattr(row, measure) for row in rows if not row.diverged}
 
 
-def _against(arm: Reported, baseline: Reported) -> str:
-    if arm is baseline:
-        return ""
-    difference = paired_difference(arm.of_survivors("score"), baseline.of_survivors("score"))
-    if difference.pairs < 2:
+def _mean(values: dict[int, float], layout: str = ".1f") -> str:
+    return f"{statistics.fmean(values.values()):{layout}}" if values else "–"
+
+
+def _difference(ours: dict[int, float], baseline: dict[int, float], scale: float = 1, unit: str = "") -> str:
+    """In bold if the interval excludes zero."""
+    found = paired_difference(ours, baseline)
+    if found.pairs < 2:
         return "–"
-    text = f"{difference.mean:+.1f} ± {difference.high - difference.mean:.1f}"
-    return f"**{text}**" if difference.low * difference.high > 0 else text
+    text = f"{scale * found.mean:+.1f} ± {scale * (found.high - found.mean):.1f}{unit}"
+    return f"**{text}**" if found.low * found.high > 0 else text
 
 
-def _failures(arm: Reported, experiment: Experiment) -> str:
-    failures = sum(has_failed(row, experiment) for row in arm.rows)
-    diverged = sum(row.diverged for row in arm.rows)
-    low, high = scipy.stats.binomtest(failures, len(arm.rows)).proportion_ci()
-    text = f"{failures} of {len(arm.rows)} ({100 * low:.0f}–{high:.0%})"
-    return f"{text}, {diverged} diverged" if diverged else text
+def progress(rows: Sequence[Row]) -> str:
+    lines = []
+    for part, experiments in (("Failures", FAILING), ("Late training", EXPERIMENTS[len(FAILING) :])):
+        own = [row for row in rows if row.experiment in {experiment.name for experiment in experiments}]
+        planned = sum(len(experiment.arms) * len(experiment.seeds) for experiment in experiments)
+        lines.append([part, f"{len(own)} of {planned}", f"{sum(row.seconds for row in own) / 3600:.1f}"])
+    return _markdown(["Part", "Runs done", "Core-hours"], lines)
 
 
-def _cells(arm: Reported, baseline: Reported, experiment: Experiment) -> dict[str, str]:
-    cells = {
-        "Method": arm.name,
-        "Gains": ", ".join(f"{value:g}" for value in arm.gains.values()),
-        "Modes" if experiment.is_ring else "Distance": _interval(arm.of_survivors("score"), ".1f"),
-        "Against the first": _against(arm, baseline),
-    }
-    if experiment.is_ring:
-        cells["Good, %"] = _interval(arm.of_survivors("good_fraction"), ".0f", 100)
-    cost = _median_cost(arm) / _median_cost(baseline)
-    return cells | {
-        "Oscillation": _interval(arm.of_survivors("oscillation"), ".1f"),
-        "Shift × 1000": _interval(arm.of_survivors("shifting_difference"), ".0f", 1000),
-        "Failed": _failures(arm, experiment),
-        "Cost": "–" if math.isnan(cost) else f"{cost:.1f}",
-    }
+def failures(rows: Sequence[Row]) -> str:
+    lines = []
+    for arm in FAILING[0].arms:
+        cells, held_out = [arm], []
+        for experiment in FAILING:
+            runs = select(rows, experiment, arm)
+            failed = [has_failed(row, threshold(rows, experiment)) for row in runs]
+            median = statistics.median([math.inf if row.diverged else row.score for row in runs] or [math.nan])
+            typical = "diverged" if math.isinf(median) else f"{median:.0f}"
+            cells.append(f"{sum(failed)} of {len(runs)}; {typical}" if runs else "–")
+            if experiment in HELD_OUT:
+                held_out += failed
+        lines.append([*cells, _share(sum(held_out), len(held_out))])
+    return _markdown(["Arm", *(experiment.title for experiment in FAILING), "Failed, of the held out"], lines)
 
 
-def table(rows: Sequence[Row], experiment: Experiment) -> str:
-    if not (arms := reported(rows, experiment)):
+def cost(rows: Sequence[Row]) -> str:
+    lines, log_ratios = [], []
+    for experiment in FAILING:
+        plain, controlled = (_by_seed(select(rows, experiment, arm)) for arm in ("healthy", "healthy with BMC"))
+        ratios = [math.log(controlled[seed] / plain[seed]) for seed in plain if seed in controlled]
+        network, _, data = experiment.title.split(", ")
+        cells = _mean(plain), _mean(controlled), _difference(controlled, plain)
+        lines.append([f"{network}, {data}", str(len(ratios)), *cells])
+        log_ratios += ratios
+    pooled = dict(enumerate(log_ratios))
+    lines.append(["All", str(len(pooled)), "", "", _difference(pooled, dict.fromkeys(pooled, 0.0), 100, "%")])
+    return _markdown(["Healthy setting", "Pairs", "Without BMC", "With it", "Difference"], lines)
+
+
+def noticing(rows: Sequence[Row]) -> str:
+    verdicts = {}  # whether each run failed, and whether that was said
+    for experiment in FAILING:
+        runs = [row for row in rows if row.experiment == experiment.name and row.arm != "rescue"]
+        verdicts[experiment.title] = [(has_failed(row, threshold(rows, experiment)), bool(row.noticed)) for row in runs]
+    verdicts["All"] = [verdict for found in verdicts.values() for verdict in found]
+    lines = []
+    for title, found in verdicts.items():
+        missed = [not noticed for failed, noticed in found if failed]
+        alarms = [noticed for failed, noticed in found if not failed]
+        lines.append([title, _share(sum(missed), len(missed)), _share(sum(alarms), len(alarms))])
+    return _markdown(["Setting", "Missed, of the runs that failed", "False alarms, of the others"], lines)
+
+
+def late(rows: Sequence[Row]) -> str:
+    baseline, lines = select(rows, LATE, LATE.arms[0]), []
+    if not _by_seed(baseline):
         return ""
-    cells = [_cells(arm, arms[0], experiment) for arm in arms]
-    lines = [f"| {' | '.join(line)} |" for line in (list(cells[0]), *(list(row.values()) for row in cells))]
-    return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:], ""])
+    usual = statistics.fmean(_by_seed(baseline).values())
+    for arm in LATE.arms:
+        runs = select(rows, LATE, arm)
+        cells = [arm, str(len(_by_seed(runs)))]
+        for measure, layout, scale, unit in (
+            ("score", ".1f", 100 / usual, "%"),
+            ("oscillation", ".1f", 1, ""),
+            ("shifting_difference", ".3f", 1000, " / 1000"),
+        ):
+            own, other = _by_seed(runs, measure), _by_seed(baseline, measure)
+            cells += [_mean(own, layout), "" if arm == LATE.arms[0] else _difference(own, other, scale, unit)]
+        lines.append(cells)
+    against = "Against none"
+    return _markdown(["Arm", "Runs", "Score", against, "Oscillation", against, "Shift", against], lines)
+
+
+_OF_WHOLE_SEEDS: tuple[Callable[[Sequence[Row]], str], ...] = (failures, cost, noticing, late)
 
 
 def with_tables(page: str, rows: Sequence[Row]) -> str:
-    """Put each table after the comment with its experiment's name.
+    """Put each table after the comment with its name.
 
     A blank line ends it, since Markdown would take the next paragraph for more rows.
     """
-    for experiment in EXPERIMENTS:
-        marker = f"<!-- {experiment.name} -->\n"
-        page = re.sub(re.escape(marker) + r"\n*(\|.*\n)*\n*", f"{marker}\n{table(rows, experiment)}\n", page)
+    whole = of_whole_seeds(rows, EXPERIMENTS)
+    tables = {"progress": progress(rows)} | {make.__name__: make(whole) for make in _OF_WHOLE_SEEDS}
+    for name, table in tables.items():
+        marker = f"<!-- {name} -->\n"
+        page = re.sub(re.escape(marker) + r"\n*(\|.*\n)*\n*", f"{marker}\n{table}\n" if table else f"{marker}\n", page)
     return page
-
-
-def figure(rows: Sequence[Row]) -> Figure:
-    drawn = [experiment for experiment in EXPERIMENTS if experiment.tuning]
-    result = Figure(figsize=(11, 6), layout="constrained")
-    for axes, experiment in zip(result.subplots(2, 2, height_ratios=(12, 6)).flat, drawn, strict=True):
-        arms, labels = reported(rows, experiment), []
-        for place, arm in enumerate(arms):
-            scores = list(arm.of_survivors("score").values())
-            colour = "C0" if place else "0.3"
-            axes.plot(scores, place + np.linspace(-0.2, 0.2, len(scores)), "o", color=colour, alpha=0.6, markersize=5)
-            lost = len(arm.rows) - len(scores)
-            labels.append(f"{arm.name} ({lost} diverged)" if lost else arm.name)
-        measure = "modes held, of 8" if experiment.is_ring else "Fréchet distance (lower is better)"
-        axes.set(title=TITLES[experiment.name], xlabel=measure, ylim=(len(arms) - 0.5, -0.5))
-        axes.set_yticks(range(len(arms)), labels)
-        axes.grid(axis="y", color="0.92")
-    return result

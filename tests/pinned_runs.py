@@ -27,7 +27,10 @@ RUNS = {
     **{cfg: [f"--cfg={cfg}"] for cfg in ("auto", "stylegan2", "cifar", "demo", "dcgan", "resnet")},
     "sngan": [f"--cfg=sngan --resolution=32 --cond=1 {BMC} --bmc-form=state"],
     **{cfg: [f"--cfg={cfg} {BACKBONE} {BMC}"] for cfg in ("projected", "projected-fastgan", "projected-fastgan-lite")},
-    **{form: [f"{BMC} --bmc-form={form} --batch-gpu=2"] for form in ("paper", "released", "folded", "state", "drift")},
+    **{
+        form: [f"{BMC} --bmc-form={form} --batch-gpu=2"]
+        for form in ("limited", "paper", "released", "folded", "state", "drift")
+    },
     "nf": ["--nf-lambda=0.2 --nf-buffer=3 --cond=1"],
     "pd": ["--pd-gain=2 --batch-gpu=2"],
     "momentum": ["--negative-momentum=0.3 --weight-decay=0.001"],

@@ -2,14 +2,12 @@
 
 import contextlib
 import logging
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import ops
-from ..config.rescues import Setback
 from ..config.settings import Settings
 from ..data.fingerprint import changes
 from ..engine.plugins import Plugins
@@ -18,12 +16,10 @@ from ..runtime.console import copying_log_to, quieten
 from ..runtime.launchers import ByValue, join_torchrun, run_in_processes, torchrun_count
 from ..runtime.processes import Failure, Processes
 from ..runtime.signals import deferring_stops, stop_signal
-from ..storage.records import DIVERGED_FILE
 from . import continuation, description, rescue, state
-from .callbacks import Callback, Health, callbacks_for
+from .attempt import Attempt
+from .callbacks import Callback
 from .directory import create_run_directory, next_run_directory
-from .divergence import Diverged, likely_cause
-from .loop import Loop
 from .machine import as_in_a_new_process, set_up_for_now
 from .origin import plan_run
 from .plan import Plan
@@ -127,63 +123,15 @@ def _work(processes: Processes, plan: Plan, run_dir: Path, callbacks: Sequence[C
             stack.enter_context(continuation.holding(run_dir))
             stack.enter_context(copying_log_to(run_dir / "log.txt"))
         plan = rescue.go_back(plan, run_dir, processes)  # if it was killed while it did
-        while True:
-            with _explaining_failure(plan, run_dir, processes):
-                setback, number = _attempt(processes, plan, run_dir, callbacks)
-            if setback is None:
-                return Run(run_dir, number)
+        attempt = Attempt(processes, plan, run_dir, callbacks)
+        stack.enter_context(deferring_stops())
+        while setback := attempt.run():
+            del attempt  # its successor needs the memory
             plan = rescue.begin(plan, run_dir, setback, processes)
-            if number is not None:
-                log.info(f"Stopped. {shlex.quote(f'--resume={run_dir}')} carries on with the rescue.")
-                return Run(run_dir, number)
-
-
-def _attempt(
-    processes: Processes, plan: Plan, run_dir: Path, callbacks: Sequence[Callback]
-) -> tuple[Setback | None, int | None]:
-    """Train from the newest state. Return the failure to rescue the run from, and the signal that came, if any."""
-    saved_at = processes.gather(state.newest_whole_state(run_dir) if processes.is_main else None)[0]
-    health = Health(plan.present_settings, plan.plugins.loss, rescue.is_allowed(plan))
-    loop = Loop(plan, run_dir, processes, saved_at, callbacks_for(plan, callbacks, health))
-    if processes.is_main:
-        description.write_options(plan, run_dir)
-        (run_dir / DIVERGED_FILE).unlink(missing_ok=True)
-    if saved_at is not None:
-        log.info(f"Carrying on from {saved_at / 1000:g} of {plan.settings.kimg:g} kimg.")
-    with deferring_stops():
-        try:
-            has_finished, setback = loop.run(), health.to_rescue
-        except Diverged as error:
-            has_finished, setback = False, health.setback(loop.training, "divergence", error.symptom)
-            if not health.can_rescue(setback):
-                raise
+            attempt = Attempt(processes, plan, run_dir, callbacks)
         number = next(filter(None, processes.gather(stop_signal())), None)
-        if setback is None:
-            is_done = has_finished and number is None
-            log.info(f"Finished. Samples and snapshots are in {run_dir}" if is_done else loop.farewell())
-    return setback, number
-
-
-@contextlib.contextmanager
-def _explaining_failure(plan: Plan, run_dir: Path, processes: Processes) -> Iterator[None]:
-    try:
-        yield
-    except Diverged as error:
-        kept = state.saved_images(run_dir)
-        message = f"{error} No state was saved."
-        if kept:
-            fork = shlex.join(
-                ["stylegan2ada-bmc", "train", f"--fork={run_dir}", *likely_cause(plan.present_settings)[1]]
-            )
-            message = f"{error} The last good state, at {kept[0] / 1000:g} kimg, is kept. To go on from it: {fork}"
-        if processes.is_main:
-            (run_dir / DIVERGED_FILE).write_text(message + "\n")
-        raise Diverged(message, run_dir) from error
-    except (RuntimeError, MemoryError) as error:
-        if not (isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error)):
-            raise
-        size = plan.settings.batch_gpu
-        raise InputError(
-            f"{processes.device} ran out of memory with {size} images a pass: carry on with "
-            f"{shlex.quote(f'--resume={run_dir}')} and a lower --batch-gpu."
-        ) from error
+        if attempt.has_finished and number is None:
+            log.info(f"Finished. Samples and snapshots are in {run_dir}")
+        else:
+            log.info(attempt.loop.farewell())
+    return Run(run_dir, number)

@@ -32,6 +32,10 @@ def is_allowed(plan: Plan) -> bool:
     return plan.settings.rescue and len(plan.rescues) < MAX_RESCUES
 
 
+def failed_branch(run_dir: Path, number: int) -> Path:
+    return run_dir / f"failed-{number}"
+
+
 def begin(plan: Plan, run_dir: Path, setback: Setback, processes: Processes) -> Plan:
     """Return the plan with one more rescue, and leave the directory as it was at the good state."""
     assert setback.good_state is not None
@@ -59,7 +63,7 @@ def go_back(plan: Plan, run_dir: Path, processes: Processes) -> Plan:
 
     def work() -> None:
         description.write_options(plan, run_dir)
-        _set_aside(replace(plan, rescues=tuple(earlier)), rescue, run_dir, run_dir / f"failed-{len(plan.rescues)}")
+        _set_aside(replace(plan, rescues=tuple(earlier)), rescue, run_dir, failed_branch(run_dir, len(plan.rescues)))
         description.write_options(done, run_dir)
 
     try:

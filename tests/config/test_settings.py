@@ -7,7 +7,7 @@ import torch
 
 from stylegan2ada_bmc import controllers
 from stylegan2ada_bmc.augment import PIPELINES
-from stylegan2ada_bmc.config.controllers import BmcForm
+from stylegan2ada_bmc.config.controllers import BMC_LIMITS, BmcForm
 from stylegan2ada_bmc.config.names import run_name
 from stylegan2ada_bmc.config.resolve import resolve
 from stylegan2ada_bmc.config.sections import Pipe
@@ -55,7 +55,10 @@ def test_presets(flags, resolution, expected):
             "cifar10-cifar-bmc1-0-drift-nf10-buffer5",
         ),
         ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "paper"}, "cifar10-cifar-bmc0.1-0-paper"),
-        ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "paper", "bmc_limit": 5}, "cifar10-cifar-bmc0.1-0-limit5"),
+        (
+            {"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "limited", "bmc_limit": 5},
+            "cifar10-cifar-bmc0.1-0-limited-limit5",
+        ),
         ({"data": "d", "resume": "ffhq256"}, "d-auto1-resumeffhq256"),
         ({"cfg": "cifar", "bmc_rho1": 0, "bmc_form": "drift", "nf_lambda": 0, "nf_buffer": 5}, "cifar10-cifar"),
         (
@@ -70,13 +73,23 @@ def test_run_names(flags, name):
     assert run_name(resolve(Settings(**flags), 32), NAMED_NETWORKS) == name
 
 
-def test_the_paper_form_is_limited_by_default_and_exact_when_asked_for_by_name():
-    gains = {"cfg": "cifar", "bmc_rho1": 0.1, "bmc_rho2": 0.01}
-    assert (resolve(Settings(**gains)).bmc_form, resolve(Settings(**gains)).bmc_limit) == (
-        "paper",
-        controllers.bmc.DEFAULT_LIMIT,
-    )
-    assert resolve(Settings(**gains | {"bmc_form": "paper"})).bmc_limit is None
+@pytest.mark.parametrize(
+    ("flags", "parent", "form", "limit"),
+    [
+        ({}, None, "tethered", 2),
+        ({"loss": "wgan"}, None, "tethered", 2),
+        ({"bmc_limit": 3}, None, "tethered", 3),
+        ({"bmc_form": "limited"}, None, "limited", 4),
+        ({"bmc_form": "paper"}, None, "paper", None),
+        ({}, {"bmc_rho1": 1, "bmc_form": "limited", "bmc_limit": 5}, "limited", 5),
+        ({"bmc_form": "tethered"}, {"bmc_rho1": 1, "bmc_form": "limited"}, "tethered", 2),
+        ({}, {"bmc_form": "state"}, "tethered", 2),
+    ],
+)
+def test_each_form_of_bmc_has_one_meaning(flags, parent, form, limit):
+    parent = parent and resolve(Settings(cfg="cifar", **parent))
+    settings = resolve(Settings(cfg="cifar", bmc_rho1=0.1, **flags), parent=parent)
+    assert (settings.bmc_form, settings.bmc_limit) == (form, limit)
 
 
 def test_a_run_takes_the_number_after_the_highest(tmp_path):
@@ -88,6 +101,7 @@ def test_a_run_takes_the_number_after_the_highest(tmp_path):
 
 def test_the_command_offers_what_the_package_has():
     assert get_args(BmcForm) == controllers.BMC_FORMS
+    assert BMC_LIMITS == controllers.bmc.DEFAULT_LIMITS
     assert set(get_args(Pipe)) == set(PIPELINES)
 
 

@@ -85,10 +85,10 @@ def test_paper_generator_term_pairs_with_the_last_steps_real_logits_across_passe
         expect(rows, A[rows])
 
 
-@pytest.mark.parametrize(("limit", "kept"), [(10, [1, 0, 0]), (None, [1, 1, 1])])
-def test_pairs_of_logits_beyond_the_limit_get_no_noise(limit, kept):
+@pytest.mark.parametrize(("form", "limit", "kept"), [("limited", 10, [1, 0, 0]), ("paper", None, [1, 1, 1])])
+def test_pairs_of_logits_beyond_the_limit_get_no_noise(form, limit, kept):
     real, fake, k1, k2 = np.array([6.0, 6.0, 1e6]), np.array([-8.0, -8.1, 0.0]), RHO1 * XI1, RHO2 * XI2
-    controller, a, b = bmc("paper", limit=limit), leaf(real), leaf(fake)
+    controller, a, b = bmc(form, limit=limit), leaf(real), leaf(fake)
     value = np.mean(kept * (0.5 * k1 * real**2 + 0.25 * k2 * real**4 + 0.5 * k2 * (real * fake) ** 2))
     gradients = [-(k1 + k2 * (real**2 + fake**2)) * real * kept, -k2 * real**2 * fake * kept]
     check(controller.discriminator_terms(logits_pass(a, b)), [a, b], -value, gradients)
@@ -98,6 +98,28 @@ def test_pairs_of_logits_beyond_the_limit_get_no_noise(limit, kept):
     )
 
 
+def test_the_tethered_form_is_the_papers_within_its_limit_and_pulls_back_beyond_it():
+    real, fake = np.array([1.2, 1.2, 3.0, 1e6]), np.array([-1.5, -1.7, -4.0, 0.0])
+    slopes = {}
+    for form in ("paper", "tethered"):
+        controller, a, b = bmc(form), leaf(real), leaf(fake)
+        (term,) = controller.discriminator_terms(logits_pass(a, b)).values()
+        by_a, by_b = torch.autograd.grad(term, [a, b])
+        controller.after_discriminator_step(head())
+        (of_G,) = torch.autograd.grad(controller.generator_terms(b)["Loss/G/bmc"], b)
+        slopes[form] = len(real) * torch.stack([by_a, by_b, of_G]).numpy()
+    np.testing.assert_allclose(slopes["tethered"][:, 0], slopes["paper"][:, 0], rtol=1e-12)
+    share = 1 - np.exp(-(RHO1**2 + (RHO2 * (real**2 + fake**2)) ** 2) / 2)
+    np.testing.assert_allclose(
+        slopes["tethered"][:, 1:], np.stack([share * real, share * fake, 0 * real])[:, 1:], 1e-12
+    )
+
+
+def test_only_two_forms_take_a_limit():
+    with pytest.raises(ValueError, match="tethered and limited"):
+        BrownianMotion(RHO1, RHO2, "paper", limit=4)
+
+
 def test_released_generator_term():
     b, weight = leaf(B), 0.5 * RHO1 * 0.012 + 0.25 * RHO2 * 1.04
     check(bmc("released").generator_terms(b), [b], -weight * np.mean(B**2), [-2 * weight * B])
@@ -105,7 +127,15 @@ def test_released_generator_term():
 
 @pytest.mark.parametrize(
     ("form", "acts"),
-    [("paper", "DG"), ("released", "G"), ("folded", "D"), ("state", "layer"), ("drift", "layer")],
+    [
+        ("tethered", "DG"),
+        ("limited", "DG"),
+        ("paper", "DG"),
+        ("released", "G"),
+        ("folded", "D"),
+        ("state", "layer"),
+        ("drift", "layer"),
+    ],
 )
 def test_each_form_acts_only_where_it_should(form, acts):
     controller, layer = bmc(form), head()

@@ -164,7 +164,10 @@ def test_frozen_layers_stay_as_they_are(make):
     "flags",
     [
         {"nf_lambda": 1},
-        *({"bmc_rho1": 0.1, "bmc_form": form} for form in ("paper", "released", "folded", "state", "drift")),
+        *(
+            {"bmc_rho1": 0.1, "bmc_form": form}
+            for form in ("tethered", "limited", "paper", "released", "folded", "state", "drift")
+        ),
     ],
     ids=str,
 )

@@ -185,10 +185,10 @@ def test_optimisers_and_d_steps(pictures, cfg, rule, rate, G_steps):
         assert found.defaults.get("betas", (0.5, 0.999)) == (0.5, 0.999)
 
 
-def test_the_default_form_under_wgan_is_state_and_is_printed(pictures):
+def test_the_form_of_bmc_is_printed(pictures):
     line = "train", f"--data={pictures}", "--cfg=resnet", "--loss=wgan", "--bmc-rho1=0.1", "--metrics=none", "-n"
-    assert "BMC in the state form" in succeed(*line)
-    assert "BMC in the paper form with no limit" in succeed(*line, "--bmc-form=paper")
+    assert "BMC in the tethered form with a limit of 2," in succeed(*line)
+    assert "BMC in the paper form," in succeed(*line, "--bmc-form=paper")
 
 
 @pytest.mark.parametrize(

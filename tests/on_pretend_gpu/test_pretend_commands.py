@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 
 import numpy as np
 import pretend_gpu
@@ -12,6 +13,7 @@ from helpers import last_snapshot, script, succeed, ticks
 from PIL import Image
 from runs import assert_same_training, only_run
 
+from stylegan2ada_bmc.engine.engine import Engine
 from stylegan2ada_bmc.engine.graphs import _Graph
 from stylegan2ada_bmc.models.generator import Synthesis
 from stylegan2ada_bmc.run import state
@@ -58,6 +60,26 @@ def test_a_run_with_every_controller_continues_exactly_and_logs_its_memory(pictu
     assert (means["Gradients/Gmain/log2_scale"], means["Gradients/G/not_finite"]) == (8, 0)
     assert " reserved " in (whole / "log.txt").read_text()
     assert "Carrying on" in succeed("train", f"--resume={parts}", "--kimg=0.024", "--device=cpu")
+
+
+def test_a_rescue_frees_the_failed_engine_and_gets_graphs_again(pictures, tmp_path, monkeypatch, replays):
+    engines, create, average = [], Engine.__init__, Engine._update_average
+
+    def noted(engine, *arguments):
+        assert not any(earlier() for earlier in engines)
+        engines.append(weakref.ref(engine))
+        replays.clear()
+        create(engine, *arguments)
+
+    def spoil(engine):
+        average(engine)
+        if len(engines) == 1 and engine.images_seen == 20:
+            engine.D.output_layer.bias.data.fill_(torch.nan)
+
+    monkeypatch.setattr(Engine, "__init__", noted)
+    monkeypatch.setattr(Engine, "_update_average", spoil)
+    run = train(pictures, tmp_path, *TINY, "--cfg=dcgan", "--resolution=8", "--kimg=0.024", "--rescue=1")
+    assert (len(engines), "Loss/D/nf" in ticks(run)[-1], len(replays) >= 2) == (2, True, True)
 
 
 def test_a_state_of_format_1_continues_on_a_gpu(tmp_path):

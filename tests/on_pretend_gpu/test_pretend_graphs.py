@@ -56,7 +56,7 @@ def assert_same_training(found, expected):
         ({"cfg": "resnet", "gamma": 1.0, "d_reg_interval": 1}, {"Gmain", "Dmain"}),
     ],
     ids=[
-        "paper",
+        "tethered",
         "state",
         "drift",
         "folded",

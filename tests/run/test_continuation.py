@@ -7,7 +7,6 @@ import shlex
 import shutil
 import signal
 import time
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,12 +15,9 @@ from jobs import Job
 from runs import CONTROLLED, assert_no_tick_twice, assert_same_training, extend, only_run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from stylegan2ada_bmc import Diverged
-from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.engine.engine import Engine
 from stylegan2ada_bmc.engine.phases import Objectives
 from stylegan2ada_bmc.run import state
-from stylegan2ada_bmc.run.callbacks import health
 from stylegan2ada_bmc.snapshots import load_snapshot
 
 
@@ -239,31 +235,13 @@ def test_weights_that_are_not_finite_are_never_saved(run, monkeypatch):
     assert state.saved_images(run)[0] == 40
 
 
-def review(watcher, iterations=100, **means):
-    usual = {"Loss/scores/real": 1, "Loss/scores/fake": -1, "Progress/augment": 0.5}
-    tick = {"images_seen": iterations * watcher.settings.batch, "tick_began": 0, "total_images": 10**9}
-    training = SimpleNamespace(**tick, processes=SimpleNamespace(is_main=True))
-    watcher.on_tick(training, {name: {"num": 1, "mean": mean} for name, mean in (usual | means).items()})
-
-
-def test_large_logits_are_divergence_only_when_they_stay():
-    watcher, large = health.Health(Settings(bmc_rho2=0.01)), {"Loss/scores/fake": -190}
-    review(watcher, 10_000, **large)
-    review(watcher)
-    for _ in range(4):
-        review(watcher, **large)
-    with pytest.raises(Diverged, match="BMC's noise"):
-        review(watcher, **large)
-
-
-def test_collapse_and_a_stuck_p_are_reported(run, monkeypatch):
+def test_a_stuck_p_is_reported(run, monkeypatch):
     def break_down(self):
         self.augment.p.fill_(1)
-        self.G.mapping.fc1.weight.zero_()
 
     monkeypatch.setattr(Engine, "_update_average", break_down)
     output = extend(run, 0.104)
-    assert (output.count("G has collapsed"), output.count("p is stuck at its limit")) == (1, 1)
+    assert output.count("p is stuck at its limit") == 1
 
 
 def test_running_out_of_memory_names_the_flag(run, monkeypatch):

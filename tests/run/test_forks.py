@@ -104,7 +104,7 @@ def test_bmc_added_by_a_fork_has_its_usual_limit_and_keeps_ds_logits(pictures, t
     flags = "--cfg=sngan", "--cmax=8", "--batch=4", "--metrics=none", "--workers=0", "--kimg=0.008", "--device=cpu"
     succeed("train", f"--data={pictures}", f"--outdir={plain}", *flags)
     (run,) = plain.iterdir()
-    assert forked_engine(run, bmc_rho1=0.1)[0].settings.bmc_limit == 4
+    assert forked_engine(run, bmc_rho1=0.1)[0].settings.bmc_limit == 2
     drifting = fork(run, "--bmc-rho1=0.5", "--bmc-form=state", "--kimg=0.016")
     gains = [forked_engine(drifting, dlr=rate)[0].D.output_layer(torch.ones(())) for rate in (2e-4, 1e-2)]
     assert gains[0] == pytest.approx(gains[1].item())

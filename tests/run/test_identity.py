@@ -13,6 +13,7 @@ from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.errors import InputError
 from stylegan2ada_bmc.run import launch, plan, state
 from stylegan2ada_bmc.snapshots import load_snapshot
+from stylegan2ada_bmc.study.identity import settings_of
 
 
 @pytest.fixture
@@ -142,7 +143,7 @@ def test_a_run_without_scores_may_begin_to_take_them(finished_run, tmp_path, res
     assert "fd_resnet18 on" in succeed("train", f"--resume={run}", "--metrics=fd_resnet18", resnet_flag, "--dry-run")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_each_format_still_continues_and_forks(tmp_path, version):
     """Each run was written by the first release that had its format, and never changes."""
     run = shutil.copytree(REPO / f"tests/formats/run-{version}", tmp_path / "0-run")
@@ -151,6 +152,26 @@ def test_each_format_still_continues_and_forks(tmp_path, version):
     assert state.saved_images(run) == [12, 8]
     assert options(run)["data_fingerprint"]
     assert_same_training(run, max(tmp_path.glob("*fork0")))
+
+
+@pytest.mark.parametrize(
+    ("flags", "form", "stored"),
+    [([], "limited", {"bmc_form": "paper"}), (["--loss=wgan"], "state", {})],
+)
+def test_a_run_from_before_the_tethered_form_goes_on_under_its_own(pictures, tmp_path, flags, form, stored):
+    line = "--bmc-rho1=0.1", *flags
+    whole = train(pictures, tmp_path / "whole", *line, f"--bmc-form={form}", "--kimg=0.024")
+    run = train(pictures, tmp_path / "runs", *line, f"--bmc-form={form}", "--kimg=0.008")
+    assert train(pictures, run.parent, *line, "--resume=auto", "--kimg=0.008") != run
+    shutil.rmtree(max(run.parent.iterdir()))
+    former = options(run) | {"version": 3}
+    former["settings"] |= stored
+    del former["rescues"], former["has_former_default_form"], former["settings"]["rescue"]
+    (run / "training_options.json").write_text(json.dumps(former))
+    assert settings_of(former) | {"kimg": 0.024} == settings_of(options(whole))
+    for kimg in (0.016, 0.024):
+        assert train(pictures, run.parent, *line, "--resume=auto", f"--kimg={kimg}") == run
+    assert_same_training(run, whole)
 
 
 def test_a_run_of_format_1_keeps_its_numbering_and_is_not_passed_over(classes, tmp_path):

@@ -54,7 +54,7 @@ def as_rank(rank, flags, folder):
         torch.save(gradients_on_fixed_samples(processes, flags, torch.arange(16)), folder / f"{rank}.pt")
 
 
-@pytest.mark.parametrize("form", ["paper", "state"])
+@pytest.mark.parametrize("form", ["tethered", "state"])
 def test_two_processes_of_two_passes_give_one_processs_gradients(pictures, tmp_path, form):
     flags = {"data": str(pictures), "cbase": 64, "cmax": 8, "batch": 16, "cond": True, "aug": "noaug", "device": "cpu"}
     flags |= {"metrics": (), "style_mixing": 0, "pl_weight": 0, "gamma": 5, "mbstd": 4, "fp32": True}

@@ -169,6 +169,8 @@ def test_a_dry_run_prints_the_settings_and_writes_nothing(pictures, tmp_path):
         ("--bmc-form=state --bmc-limit=3", "--bmc-limit"),
         ("--resolution=100", "The nearest shapes that work are 104x104"),
         ("--resolution=48x", "neither a number nor WIDTHxHEIGHT"),
+        ("--bmc-rho1=1 --bmc-form=paper --bmc-limit=3", "--bmc-form=tethered or limited"),
+        ("--bmc-rho1=1 --bmc-limit=none", "--bmc-form=paper"),
         ("--bmc-form=other", "--bmc-form"),
         ("--nf-lambda=1 --nf-buffer=1000000 --batch=4096", "--nf-buffer"),
         ("--bmc-roh1=1", "--bmc-roh1"),

@@ -111,7 +111,7 @@ def test_pictures_of_the_papers_number_and_size_are_not_vouched_for(tmp_path, mo
 
 
 def test_a_recipe_takes_another_form_but_not_other_gains():
-    assert "paper form with no limit" in succeed("sweep", "--recipe=bmc-cifar10", "--bmc-form=paper", "-n")
+    assert "paper form, rho1" in succeed("sweep", "--recipe=bmc-cifar10", "--bmc-form=paper", "-n")
     assert "--bmc-rho1 cannot go" in refusal("sweep", "--recipe=bmc-cifar10", "--bmc-rho1=1", "-n")
 
 

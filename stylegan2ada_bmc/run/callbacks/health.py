@@ -4,6 +4,7 @@ import logging
 import math
 import shlex
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +75,14 @@ class Health(Callback):
             self._answer(training, self.setback(training, "decline", symptom))
         return Verdict.STOP if self.to_rescue else None
 
+    def on_end(self, training: Training) -> None:
+        failure = self._signs.failure()
+        if failure and training.status == "finished" and training.processes.is_main and not self.to_rescue:
+            log.warning(f"The run has not recovered from its {failure[0]}. Its log.txt says how to go back.")
+
     def setback(self, training: Training, kind: Kind, symptom: str) -> Setback:
         good = self._good_states.get("best" if kind == "decline" else "calm")
-        if good is not None and training.processes.on_main(lambda: state.damage_to(training.directory, good)):
+        if good is not None and training.processes.on_main(partial(state.damage_to, training.directory, good)):
             good = None
         return Setback(kind=kind, symptom=symptom, noticed_at=training.images_seen, good_state=good)
 

@@ -1,0 +1,86 @@
+import pytest
+
+from stylegan2ada_bmc.config.rescues import remedy
+from stylegan2ada_bmc.config.resolve import resolve
+from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.run.symptoms import Signs, decline
+
+WELL = {"Loss/scores/real": 1, "Loss/scores/fake": -1, "Loss/D/loss": 1, "Loss/G/loss": 1, "Progress/diversity": 0.9}
+WON = {"Loss/D/loss": 0.001, "Loss/G/loss": 9}
+STARVED = {"Loss/D/loss": 0.001, "Loss/G/loss": -0.0005}
+FLAT = {"Loss/scores/real": 0.04, "Loss/scores/fake": 0.04, "spread": 0}
+UNIFORM = {"Progress/diversity": 0.1}
+
+
+def tick(means):
+    return {name: {"num": 1, "mean": mean, "std": means.get("spread", 1)} for name, mean in (WELL | means).items()}
+
+
+def first_failure(loss, ticks):
+    """Each tick has 100 iterations."""
+    signs = Signs(Settings(loss=loss))
+    for number, means in enumerate(ticks, 1):
+        signs.observe(tick(means), 100)
+        if failure := signs.failure():
+            return number, failure[0]
+    return None
+
+
+@pytest.mark.parametrize(
+    ("loss", "ticks", "expected"),
+    [
+        ("logistic", [{}] * 60, None),
+        ("minimax", [STARVED] * 9, (5, "stall")),
+        ("minimax", [*[STARVED] * 4, {}] * 20, None),
+        ("logistic", [WON] * 60, (50, "stall")),
+        ("hinge", [WON] * 60, None),  # ProjectedGAN's slow start
+        ("wgan", [STARVED] * 60, None),
+        ("wgan", [FLAT] * 9, (5, "dead discriminator")),
+        ("wgan", [FLAT | {"spread": 0.05}] * 9, None),
+        ("hinge", [{}, *[UNIFORM] * 9], (6, "collapse")),
+        ("hinge", [UNIFORM] * 60, (50, "collapse")),
+    ],
+)
+def test_a_sign_is_a_failure_once_it_has_lasted(loss, ticks, expected):
+    assert first_failure(loss, ticks) == expected
+
+
+def test_large_logits_are_divergence_only_when_they_stay():
+    signs, large, found = Signs(Settings()), tick({"Loss/scores/fake": -190}), []
+    for statistics, iterations in [(large, 10_000), (tick({}), 100), *[(large, 100)] * 5]:
+        signs.observe(statistics, iterations)
+        found.append(signs.divergence(statistics, has_ended=False))
+    assert found == [None] * 6 + ["D's logits stay near 190"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([], None),
+        ([90, 50, 70], None),
+        ([90, 50, 64, 64], None),
+        ([90, 50, 70, 55, 70], None),
+        ([90, 50, 70, 80], "it has scored 70.00 and 80.00, after 50.00 at 1 kimg"),
+        ([90, 50, 70, 80, 90], None),  # that has been said
+    ],
+)
+def test_a_decline_takes_two_scores_well_above_the_best(scores, expected):
+    assert decline({1000 * place: score for place, score in enumerate(scores)}) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind", "order"),
+    [
+        ({}, "stall", ["bmc_rho1", "nf_lambda", "glr", "glr"]),
+        ({}, "divergence", ["nf_lambda", "bmc_rho1", "glr"]),
+        ({}, "dead discriminator", ["glr", "glr"]),
+        ({"bmc_rho1": 1, "bmc_form": "paper"}, "divergence", ["bmc_form", "nf_lambda", "glr"]),
+        ({"bmc_rho1": 1, "bmc_form": "state", "nf_lambda": 5}, "collapse", ["glr"]),
+    ],
+)
+def test_the_order_of_the_remedies(flags, kind, order):
+    settings = resolve(Settings(cfg="cifar", **flags))
+    for name in order:
+        changes = remedy(settings, kind)
+        assert next(iter(changes)) == name
+        settings = settings.derive(**changes)
