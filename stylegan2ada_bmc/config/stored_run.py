@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage.records import OPTIONS_FILE
+from .presets import PRESETS
 from .rescues import Rescue, under_rescues
 from .resolve import bmc_form_of, complete
 from .settings import DEFAULTS, Settings
@@ -80,7 +81,9 @@ def current_settings(options: dict[str, Any]) -> dict[str, Any]:
 
 def _had_the_default_form(settings: Settings) -> bool:
     """Up to version 3 of the options."""
-    return settings.uses_bmc and settings.bmc_form == ("state" if settings.loss == "wgan" else "limited")
+    if not settings.uses_bmc or "bmc_form" in PRESETS[settings.cfg]:
+        return False
+    return settings.bmc_form == ("state" if settings.loss == "wgan" else "limited")
 
 
 def read_run(run_dir: Path) -> StoredRun:
