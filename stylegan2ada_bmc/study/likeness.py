@@ -35,6 +35,8 @@ def _of_data(recipe: Recipe, plan: Plan) -> list[str]:
 
 def _of_training(recipe: Recipe, given: Flags, plan: Plan) -> list[str]:
     intended = resolve(Settings(**recipe.overridden({}) | recipe.variants[-1][0]), recipe.pictures.resolution)
+    if given.get("bmc_form") == "paper":  # which is closer to the paper than the recipe is
+        intended = intended.derive(bmc_form="paper")
     departures = [
         f"{flag_of(name)} is not the recipe's"
         for name, value in given.items()

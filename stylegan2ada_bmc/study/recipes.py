@@ -64,23 +64,24 @@ _FFHQ = Pictures("datasets/ffhq1024.zip", 70_000, 1024, "--source=images1024x102
 _IMAGENET = Pictures("datasets/imagenet32.zip", 1_281_167, 32, "--source=Imagenet32_train.zip")
 _CELEBA = Pictures("datasets/celeba64.zip", 202_599, 64, f"--source=img_align_celeba.zip {_cropped(64)}")
 _FID = {"metrics": ("fid50k_full",)}
+_OF_BMC: Flags = {**_FID, "bmc_form": "limited"}
 
 
 def _bmc(rho1: float, rho2: float) -> Flags:
-    return {"bmc_rho1": rho1, "bmc_rho2": rho2, "bmc_form": "limited"}
+    return {"bmc_rho1": rho1, "bmc_rho2": rho2}
 
 
 def _seven_days(pictures: Pictures, flags: Flags, figures: str) -> Recipe:
     """Return a column of Table 3. `figures` begin with the baseline's, and each has its range over the last day."""
     gains = [{}, *(_bmc(rho1, rho2) for rho2 in (0.01, 0.001, 0.0001) for rho1 in (1, 0.1, 0.01))]
     published = [f"{figure.replace('/', ' (range ')})" for figure in figures.split()]
-    return Recipe("the BMC paper's Table 3", pictures, flags | _FID, tuple(zip(gains, published, strict=True)))
+    return Recipe("the BMC paper's Table 3", pictures, flags | _OF_BMC, tuple(zip(gains, published, strict=True)))
 
 
 def _by_images(table: int, pictures: Pictures, flags: Flags, figures: str) -> Recipe:
     gains = [{}, _bmc(1, 0.1), _bmc(0.1, 0.01), _bmc(0.01, 0.001)]
     variants = tuple(zip(gains, figures.split(), strict=True))
-    return Recipe(f"the BMC paper's Table {table}", pictures, flags | _FID, variants)
+    return Recipe(f"the BMC paper's Table {table}", pictures, flags | _OF_BMC, variants)
 
 
 def _best_of_run(pictures: Pictures, flags: Flags, *variants: tuple[Flags, str]) -> Recipe:

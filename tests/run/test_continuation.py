@@ -170,7 +170,7 @@ def test_keep_spares_the_best_and_an_interrupted_evaluation_is_redone(pictures, 
         resnet_flag,
     )
     assert [load_snapshot(path).images_seen for path in sorted(run.glob("network-*"))] == [16, 32, 40]
-    assert (load_snapshot(run / "best").images_seen, state.saved_images(run)) == (16, [40, 32])
+    assert (load_snapshot(run / "best").images_seen, state.saved_images(run)) == (16, [40, 32, 16])
     log = run / "metric-fd_resnet18.jsonl"
     log.write_bytes(log.read_bytes()[:-20])
     extend(run, 0.04)

@@ -85,6 +85,7 @@ def test_sngans_rate_falls_to_zero_over_50000_steps_of_g_or_over_the_users_lengt
     [
         ("bmc-cifar10", "--kimg=41600 --gpus=2 --bmc-form=paper --metrics=is50k,fid50k_full --keep=2", None),
         ("nf-cifar10-sgan", "--gpus=4 --metric-samples=50000", None),
+        ("bmc-cifar10", "--bmc-form=tethered", "--bmc-form is not the recipe's"),
         ("bmc-cifar10", "--kimg=100", "--kimg is not the recipe's"),
         ("bmc-cifar10", "--start-from=ffhq256", "--resume is not the recipe's"),
         ("bmc-cifar10", "--gpus=8", "its batch statistics are over 8 pictures, and the recipe's over 32"),
@@ -111,6 +112,7 @@ def test_pictures_of_the_papers_number_and_size_are_not_vouched_for(tmp_path, mo
 
 
 def test_a_recipe_takes_another_form_but_not_other_gains():
+    assert "limited form with a limit of 4" in succeed("sweep", "--recipe=bmc-cifar10", "-n")
     assert "paper form, rho1" in succeed("sweep", "--recipe=bmc-cifar10", "--bmc-form=paper", "-n")
     assert "--bmc-rho1 cannot go" in refusal("sweep", "--recipe=bmc-cifar10", "--bmc-rho1=1", "-n")
 
