@@ -131,7 +131,8 @@ def frechet_curve(run_dir: Path) -> dict[int, float]:
 
     The other metrics are near zero, or are no measure of quality, so a ratio of them says nothing.
     """
-    records = [one for one in own_records(read_metric_records(run_dir)) if one["metric"].startswith(("fid", "fd_"))]
+    own = own_records(read_metric_records(run_dir))
+    records = [one for one in own if one["metric"].startswith(("fid", "fd_")) and one.get("kimg")]
     if not records:
         return {}
     latest = next(one for one in records if one["kimg"] == records[-1]["kimg"])

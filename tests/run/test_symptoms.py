@@ -1,9 +1,11 @@
+import json
+
 import pytest
 
 from stylegan2ada_bmc.config.rescues import remedy
 from stylegan2ada_bmc.config.resolve import resolve
 from stylegan2ada_bmc.config.settings import Settings
-from stylegan2ada_bmc.run.symptoms import Signs, decline
+from stylegan2ada_bmc.run.symptoms import Signs, decline, frechet_curve
 
 WELL = {"Loss/scores/real": 1, "Loss/scores/fake": -1, "Loss/D/loss": 1, "Loss/G/loss": 1, "Progress/diversity": 0.9}
 WON = {"Loss/D/loss": 0.001, "Loss/G/loss": 9}
@@ -84,3 +86,11 @@ def test_the_order_of_the_remedies(flags, kind, order):
         changes = remedy(settings, kind)
         assert next(iter(changes)) == name
         settings = settings.derive(**changes)
+
+
+def test_an_old_score_with_no_kimg_is_no_point_of_the_curve(tmp_path):
+    """Version 0.2.0 does not say which scores calc_metrics added."""
+    added = {"results": {"fd_resnet18": 9.0}, "snapshot_pkl": "other.pkl", "kimg": None}
+    own = {"results": {"fd_resnet18": 50.0}, "snapshot_pkl": "own", "kimg": 2, "scored_by": "run"}
+    (tmp_path / "metric-fd_resnet18.jsonl").write_text(f"{json.dumps(added)}\n{json.dumps(own)}\n")
+    assert frechet_curve(tmp_path) == {2000: 50}
