@@ -28,7 +28,7 @@ def rows_of(sweep_folder: Path) -> list[Row]:
 def _has_ended(run: Run) -> bool:
     if run.diverged:
         return True
-    if stored_run.read_run(run.path).settings.rescue and rescue.is_under_way(run.path):
+    if rescue.is_under_way(run.path):
         return False
     return max(frechet_curve(run.path), default=0) >= images(run.budget)
 

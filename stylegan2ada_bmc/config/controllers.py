@@ -35,6 +35,11 @@ class Controllers(Section):
         return self.bmc_rho1 > 0 or self.bmc_rho2 > 0
 
     @property
+    def has_undamped_bmc(self) -> bool:
+        """Whether BMC is on, in a form that does not bring large logits back."""
+        return self.uses_bmc and self.bmc_form in ("limited", "paper", "released")
+
+    @property
     def built_in_controllers(self) -> list["BuiltIn"]:
         """Those that are on. One whose gains are zero is left out, so it cannot change a bit."""
         return [row for row in BUILT_IN if any(getattr(self, gain) for gain in row.gains)]

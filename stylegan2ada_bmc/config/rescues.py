@@ -12,7 +12,6 @@ from .settings import Settings
 
 MAX_RESCUES = 4
 Kind = Literal["divergence", "stall", "dead discriminator", "collapse", "decline"]
-_FORMS_THAT_DO_NOT_DAMP = ("limited", "paper", "released")
 _IMPLIED = ("bmc_limit", "nf_buffer")
 
 
@@ -46,7 +45,7 @@ def remedy(settings: Settings, kind: Kind) -> Values:
     slower = {"glr": settings.glr / 2, "dlr": settings.dlr / 2}
     if kind == "dead discriminator":  # it is too weak already
         return slower
-    if settings.uses_bmc and settings.bmc_form in _FORMS_THAT_DO_NOT_DAMP:
+    if settings.has_undamped_bmc:
         return tethered
     bmc = {"bmc_rho1": 0.1, "bmc_rho2": 0.01} | tethered
     if kind == "stall" and not settings.uses_bmc:  # NF can hide a stall without ending it

@@ -54,10 +54,8 @@ def _explaining_failure(plan: Plan, run_dir: Path, processes: Processes) -> Iter
         kept = state.saved_images(run_dir)
         message = f"{error} No state was saved."
         if kept:
-            fork = shlex.join(
-                ["stylegan2ada-bmc", "train", f"--fork={run_dir}", *likely_cause(plan.present_settings)[1]]
-            )
-            message = f"{error} The last good state, at {kept[0] / 1000:g} kimg, is kept. To go on from it: {fork}"
+            _, flags = likely_cause(plan.present_settings)
+            message = f"{error}{state.offer_of_fork(str(run_dir), kept[0], flags)}"
         if processes.is_main:
             (run_dir / DIVERGED_FILE).write_text(message + "\n")
         raise Diverged(message, run_dir) from error

@@ -20,7 +20,7 @@ def diverged(settings: Settings, symptom: str) -> Diverged:
 
 def likely_cause(settings: Settings) -> tuple[str, list[str]]:
     """Return the likely cause of a divergence, and the flags for a fork to try."""
-    if settings.uses_bmc and settings.bmc_form in ("paper", "limited", "released"):
+    if settings.has_undamped_bmc:
         return "BMC's noise on large logits: try lower gains, or the tethered form", ["--bmc-form=tethered"]
     if settings.loss == "wgan" and not (settings.gamma or settings.gp_lambda or settings.nf_lambda):
         return "a critic that nothing bounds: add --gp-lambda, --gamma or --nf-lambda", ["--gp-lambda=10"]

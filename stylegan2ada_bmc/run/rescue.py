@@ -95,8 +95,11 @@ def _set_aside(failed: Plan, rescue: Rescue, run_dir: Path, branch: Path) -> Non
 
 
 def is_under_way(run_dir: Path) -> bool:
-    """Return whether a run with --rescue was killed between a failure and its going back."""
-    rescues, setbacks = read_run(run_dir).rescues, recorded(run_dir)
+    """Return whether the run has --rescue, and was killed between a failure and its going back."""
+    run = read_run(run_dir)
+    if not run.settings.rescue:
+        return False
+    rescues, setbacks = run.rescues, recorded(run_dir)
     if any(not rescue.has_gone_back for rescue in rescues):
         return True
     if len(rescues) < MAX_RESCUES and any(setback.good_state is not None for setback in setbacks):

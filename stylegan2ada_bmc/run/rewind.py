@@ -2,22 +2,18 @@
 
 import json
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..storage.files import atomic_path
+from ..storage.files import atomic_path, remove_partial
 from ..storage.records import FAILURES_FILE, read_records
 
 
 def rewind(run_dir: Path, tick: int, images: int) -> None:
     """Forget what was logged after the state, since it is about to be logged again."""
     for partial in (*run_dir.glob(".*.partial"), *run_dir.glob(".tmp??????")):  # ours, and safetensors' own
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        else:
-            partial.unlink()
+        remove_partial(partial)
     _keep_records(run_dir / "stats.jsonl", lambda record: record["Progress/tick"]["mean"] < tick)
     _keep_records(run_dir / FAILURES_FILE, lambda record: record["noticed_at"] <= images)
     for path in run_dir.glob("metric-*.jsonl"):

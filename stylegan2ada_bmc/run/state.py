@@ -162,6 +162,12 @@ def offer_of_snapshot(run_dir: Path) -> str:
     return f" A new run can start from its newest snapshot, with {shlex.quote(f'--resume={snapshots[-1]}')}."
 
 
+def offer_of_fork(parent: str, images: int, flags: list[str]) -> str:
+    """Return the sentences for a run that has failed, with a space before them. `parent` is what --fork takes."""
+    command = shlex.join(["stylegan2ada-bmc", "train", f"--fork={parent}", *flags])
+    return f" The last good state, at {images / 1000:g} kimg, is kept. To go on from it: {command}"
+
+
 def newest_whole_state(run_dir: Path) -> int | None:
     """Return its image count, or None if no state was ever saved."""
     candidates = saved_images(run_dir)

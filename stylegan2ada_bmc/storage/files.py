@@ -24,6 +24,13 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def remove_partial(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
     """Yield a path for a file or folder. It replaces `destination` only if the block ends without an error."""
@@ -37,7 +44,7 @@ def atomic_path(destination: Path) -> Iterator[Path]:
                 os.fsync(written.fileno())
         partial.replace(destination)
     except BaseException:
-        shutil.rmtree(partial) if partial.is_dir() else partial.unlink(missing_ok=True)
+        remove_partial(partial)
         with suppress(OSError):
             for folder in new_folders:
                 folder.rmdir()

@@ -150,7 +150,7 @@ def _has_ended(trial: Trial, run_dir: Path) -> bool:
     """Return whether the run has diverged, or has every score at the trial's length."""
     if (run_dir / DIVERGED_FILE).exists():
         return True
-    if trial.settings.rescue and rescue.is_under_way(run_dir):
+    if rescue.is_under_way(run_dir):
         return False
     records = own_records(read_metric_records(run_dir))
     at_the_end = {one["metric"] for one in records if images(one.get("kimg") or 0) >= trial.settings.total_images}

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from stylegan2ada_bmc.engine.engine import Engine
 from stylegan2ada_bmc.engine.phases import Objectives
-from stylegan2ada_bmc.run import state
+from stylegan2ada_bmc.run import state, symptoms
 from stylegan2ada_bmc.snapshots import load_snapshot
 
 
@@ -235,13 +235,15 @@ def test_weights_that_are_not_finite_are_never_saved(run, monkeypatch):
     assert state.saved_images(run)[0] == 40
 
 
-def test_a_stuck_p_is_reported(run, monkeypatch):
+def test_collapse_and_a_stuck_p_are_reported(run, monkeypatch):
     def break_down(self):
         self.augment.p.fill_(1)
+        self.G.mapping.fc1.weight.zero_()
 
     monkeypatch.setattr(Engine, "_update_average", break_down)
+    monkeypatch.setitem(symptoms._RULES, "collapse", symptoms._RULES["collapse"]._replace(patience=6))
     output = extend(run, 0.104)
-    assert output.count("p is stuck at its limit") == 1
+    assert (output.count("collapse: G's images vary less"), output.count("p is stuck at its limit")) == (1, 1)
 
 
 def test_running_out_of_memory_names_the_flag(run, monkeypatch):

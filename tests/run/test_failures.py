@@ -177,7 +177,7 @@ def test_a_decline_leads_back_to_the_best_score(pictures, tmp_path, monkeypatch,
     output = succeed(*arguments) + succeed(*arguments)
     run = only_run(tmp_path)
     assert output.count("decline: it has scored 70.00 and 80.00, after 50.00 at 0.016 kimg") == 1
-    assert not rescue.is_under_way(run) or not is_rescued
+    assert not rescue.is_under_way(run)
     if is_rescued:
         assert list(Run(run).scores["fd_resnet18"].values()) == [90, 50, 45, 44, 43, 42]
         assert (run / "best").resolve() == Run(run).snapshots[-1].resolve()

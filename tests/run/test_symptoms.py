@@ -5,6 +5,7 @@ import pytest
 from stylegan2ada_bmc.config.rescues import remedy
 from stylegan2ada_bmc.config.resolve import resolve
 from stylegan2ada_bmc.config.settings import Settings
+from stylegan2ada_bmc.run.divergence import diverged
 from stylegan2ada_bmc.run.symptoms import Signs, decline, frechet_curve
 
 WELL = {"Loss/scores/real": 1, "Loss/scores/fake": -1, "Loss/D/loss": 1, "Loss/G/loss": 1, "Progress/diversity": 0.9}
@@ -53,6 +54,7 @@ def test_large_logits_are_divergence_only_when_they_stay():
         signs.observe(statistics, iterations)
         found.append(signs.divergence(statistics, has_ended=False))
     assert found == [None] * 6 + ["D's logits stay near 190"]
+    assert "BMC's noise" in str(diverged(Settings(bmc_rho2=0.01, bmc_form="limited"), found[-1]))
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 from collections.abc import Collection
 from functools import partial
 from pathlib import Path
@@ -101,8 +100,7 @@ class Health(Callback):
         if setback.good_state is None:
             return ""
         flags = as_flags(remedy(self.settings, setback.kind))
-        fork = shlex.join(["stylegan2ada-bmc", "train", f"--fork={run_dir}@{setback.good_state}", *flags])
-        return f" The last good state, at {setback.good_state / 1000:g} kimg, is kept. To go on from it: {fork}"
+        return state.offer_of_fork(f"{run_dir}@{setback.good_state}", setback.good_state, flags)
 
     def _verdict(self) -> Verdict | None:
         if self.to_rescue:
