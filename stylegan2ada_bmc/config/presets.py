@@ -133,6 +133,10 @@ PRESETS: dict[str, Values] = {
 }
 
 
+def usual_gamma(resolution: int, batch: int) -> float:
+    return 0.0002 * resolution**2 / batch
+
+
 def automatic(resolution: int, gpus: int) -> Values:
     """Return what the `auto` preset chooses by the size of the pictures and the number of processes."""
     per_process = max(1, min(64 // gpus, 32, 4096 // resolution))
@@ -145,6 +149,6 @@ def automatic(resolution: int, gpus: int) -> Values:
         cbase=32768 if resolution >= 512 else 16384,
         glr=rate,
         dlr=rate,
-        gamma=0.0002 * resolution**2 / batch,
+        gamma=usual_gamma(resolution, batch),
         ema_kimg=10 * batch / 32,
     )

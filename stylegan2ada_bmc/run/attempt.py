@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..config.rescues import Setback
+from ..config.rescues import Setback, as_flags, remedy
 from ..errors import InputError
 from ..runtime.processes import Processes
 from ..storage.records import DIVERGED_FILE
 from . import description, rescue, state
 from .callbacks import Callback, Health, callbacks_for
-from .divergence import Diverged, likely_cause
+from .divergence import Diverged
 from .loop import Loop
 from .plan import Plan
 
@@ -23,7 +23,7 @@ class Attempt:
     def __init__(self, processes: Processes, plan: Plan, run_dir: Path, callbacks: Sequence[Callback]) -> None:
         self.plan = plan
         self.has_finished = False
-        self._health = Health(plan.present_settings, plan.plugins.loss, rescue.is_allowed(plan))
+        self._health = Health(plan.present_settings, plan.info.size, plan.plugins.loss, rescue.is_allowed(plan))
         with _explaining_failure(plan, run_dir, processes):
             saved_at = processes.gather(state.newest_whole_state(run_dir) if processes.is_main else None)[0]
             self.loop = Loop(plan, run_dir, processes, saved_at, callbacks_for(plan, callbacks, self._health))
@@ -39,7 +39,7 @@ class Attempt:
             try:
                 self.has_finished = self.loop.run()
             except Diverged as error:
-                setback = self._health.setback(self.loop.training, "divergence", error.symptom)
+                setback = self._health.setback(self.loop.training, "divergence", str(error))
                 if self._health.can_rescue(setback):
                     return setback
                 raise
@@ -51,11 +51,11 @@ def _explaining_failure(plan: Plan, run_dir: Path, processes: Processes) -> Iter
     try:
         yield
     except Diverged as error:
-        kept = state.saved_images(run_dir)
-        message = f"{error} No state was saved."
-        if kept:
-            _, flags = likely_cause(plan.present_settings)
-            message = f"{error}{state.offer_of_fork(str(run_dir), kept[0], flags)}"
+        cause, changes = remedy(plan.present_settings, plan.info.size, "divergence")
+        way_back = " No state was saved."
+        if kept := state.saved_images(run_dir):
+            way_back = state.offer_of_fork(str(run_dir), kept[0], as_flags(changes))
+        message = f"Training has diverged ({error}). The likely cause is {cause}.{way_back}"
         if processes.is_main:
             (run_dir / DIVERGED_FILE).write_text(message + "\n")
         raise Diverged(message, run_dir) from error

@@ -20,7 +20,7 @@ from .assembly import assemble
 from .callbacks import Callback, Training, Verdict
 from .callbacks.audience import Audience
 from .directory import snapshot_path, snapshot_tag
-from .divergence import diverged
+from .divergence import Diverged
 from .plan import Plan
 from .position import Clock, progress_statistics
 from .rewind import rewind
@@ -151,7 +151,7 @@ class Loop:
 
     def _check_weights(self) -> None:
         if self.processes.any_of(not self.engine.weights_are_finite())[0]:
-            raise diverged(self.settings, "the weights are not finite")
+            raise Diverged("the weights are not finite")
 
     def _save_state(self, despite_verdicts: bool = False) -> None:
         images, self._saved_time = self.engine.images_seen, time.monotonic()

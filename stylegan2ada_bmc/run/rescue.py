@@ -42,7 +42,7 @@ def begin(plan: Plan, run_dir: Path, setback: Setback, processes: Processes) -> 
     gc.collect()  # the failed engine, before its successor needs the memory
     if processes.device.type == "cuda":
         torch.cuda.empty_cache()
-    changes = remedy(plan.present_settings, setback.kind)
+    changes = remedy(plan.present_settings, plan.info.size, setback.kind).changes
     if "nf_lambda" in changes:
         sized = with_buffer_size(plan.present_settings.derive(**changes), plan.info, processes.device)
         changes["nf_buffer"] = min(processes.gather(sized.nf_buffer or 1))

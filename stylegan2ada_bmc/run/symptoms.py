@@ -1,5 +1,6 @@
 """What a failing run looks like in its statistics and its scores. docs/failures.md has these rules in words."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from ..storage.records import format_score, headline, method_of, own_records, re
 _COLLAPSED, _VARIED = 0.3, 0.5  # G's diversity
 _NO_LOSS = 0.02
 _FLAT = 0.005  # the spread of D's logits
+_FROZEN = 0.01  # the shifting difference, over G's learning rate
+_LEAST_RATE = 1e-6  # smaller steps are lost to rounding
 _WORSE, _WORSE_SCORES = 1.3, 2
 _STUCK_TICKS = 3
 _NOT_FINITE = "most steps have gradients that are not finite"
@@ -29,6 +32,7 @@ _RULES = {
     "starved": _Rule("stall", 500, "D has won, and G's loss has no slope left"),
     "flat": _Rule("dead discriminator", 500, "D gives every picture the same logit"),
     "collapse": _Rule("collapse", 500, f"G's images vary less than {_COLLAPSED:.0%} as much as the real ones"),
+    "frozen": _Rule("stall", 500, "G's images have stopped changing"),
     "won": _Rule("stall", 5000, "D has won, and G has not caught up"),
     "uniform": _Rule("collapse", 5000, "G's images have never begun to vary"),
 }
@@ -50,7 +54,7 @@ class Signs:
     """Follows how long each sign has shown without a break."""
 
     def __init__(self, settings: Settings, own_loss: Objective | None = None) -> None:
-        self._uses_ada = settings.aug == "ada"
+        self._settings = settings
         self._logit_bound = 1e6 if (own_loss or OBJECTIVES[settings.loss]).shift_invariant else 100
         # WGAN's loss has no floor. Hinge's is zero whenever D is ahead, as it is through ProjectedGAN's slow start.
         self._no_loss_is_a_win = own_loss is None and settings.loss not in ("wgan", "hinge")
@@ -74,6 +78,8 @@ class Signs:
         real, fake = statistics["Loss/scores/real"], statistics["Loss/scores/fake"]
         has_won = self._no_loss_is_a_win and _mean(statistics, "Loss/D/loss") < _NO_LOSS
         is_uniform = _mean(statistics, "Progress/diversity", 1) < _COLLAPSED
+        rate = self._settings.glr * self._settings.rate_factor(round(1000 * _mean(statistics, "Progress/kimg")))
+        shift = _mean(statistics, "Progress/shifting_difference", math.inf)
         return {
             "any": True,
             "gradients": max(not_finite) > 0.5,
@@ -83,8 +89,9 @@ class Signs:
             "starved": has_won and abs(_mean(statistics, "Loss/G/loss")) < _NO_LOSS,
             "flat": all(spread < _FLAT for spread in (real["std"], fake["std"], abs(real["mean"] - fake["mean"]))),
             "collapse": is_uniform and self.has_been_varied,
+            "frozen": rate >= _LEAST_RATE and shift < _FROZEN * rate,
             "uniform": is_uniform,
-            "p": self._uses_ada and _mean(statistics, "Progress/augment") >= 0.99,
+            "p": self._settings.aug == "ada" and _mean(statistics, "Progress/augment") >= 0.99,
         }
 
     def hint_at_divergence(self) -> bool:

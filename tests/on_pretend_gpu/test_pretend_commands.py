@@ -62,7 +62,8 @@ def test_a_run_with_every_controller_continues_exactly_and_logs_its_memory(pictu
     assert "Carrying on" in succeed("train", f"--resume={parts}", "--kimg=0.024", "--device=cpu")
 
 
-def test_a_rescue_frees_the_failed_engine_and_gets_graphs_again(pictures, tmp_path, monkeypatch, replays):
+@pytest.mark.parametrize(("gamma", "added"), [(0, "Loss/r1_penalty"), (1, "Loss/D/nf")])
+def test_a_rescue_frees_the_failed_engine_and_gets_graphs_again(pictures, tmp_path, monkeypatch, replays, gamma, added):
     engines, create, average = [], Engine.__init__, Engine._update_average
 
     def noted(engine, *arguments):
@@ -78,8 +79,9 @@ def test_a_rescue_frees_the_failed_engine_and_gets_graphs_again(pictures, tmp_pa
 
     monkeypatch.setattr(Engine, "__init__", noted)
     monkeypatch.setattr(Engine, "_update_average", spoil)
-    run = train(pictures, tmp_path, *TINY, "--cfg=dcgan", "--resolution=8", "--kimg=0.024", "--rescue=1")
-    assert (len(engines), "Loss/D/nf" in ticks(run)[-1], len(replays) >= 2) == (2, True, True)
+    flags = ["--cfg=dcgan", "--resolution=8", "--kimg=0.024", "--rescue=1", f"--gamma={gamma}"]
+    run = train(pictures, tmp_path, *TINY, *flags)
+    assert (len(engines), added in ticks(run)[-1], len(replays) >= 2) == (2, True, True)
 
 
 def test_a_state_of_format_1_continues_on_a_gpu(tmp_path):

@@ -211,12 +211,12 @@ def test_a_run_that_diverges_stops_and_keeps_its_last_good_state(pictures, tmp_p
     result = command(*line)
     assert result.exit_code == 1
     for text in (result.stderr, (only_run(tmp_path) / "log.txt").read_text(), refusal(*line)):
-        assert "a critic that nothing bounds" in text
+        assert "a discriminator that no penalty bounds" in text
         assert "The last good state, at 0.048 kimg, is kept." in text
     assert len(ticks(only_run(tmp_path))) == 6
     monkeypatch.undo()
     program, *fork = shlex.split(result.stderr.partition("To go on from it: ")[2])
-    assert (program, fork[-1]) == ("stylegan2ada-bmc", "--gp-lambda=10")
+    assert (program, fork[-1]) == ("stylegan2ada-bmc", "--gamma=0.2")
     assert "Finished" in succeed(*fork, "--kimg=0.064")
 
 

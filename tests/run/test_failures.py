@@ -69,11 +69,11 @@ def test_a_stall_is_reported_once_and_its_command_leads_where_a_rescue_does(impa
 
 def test_a_rescued_run_has_one_history_and_keeps_the_other_beside_it(rescued):
     (step,) = read_run(rescued).rescues
-    assert (step.kind, step.changes["bmc_form"], step.has_gone_back) == ("stall", "tethered", True)
-    assert (Run(rescued).finished, Run(rescued).settings.uses_bmc, runs.read_run(rescued).rescues) == (True, False, 1)
+    assert (step.kind, step.changes, step.has_gone_back) == ("stall", {"gamma": 0.2}, True)
+    assert (Run(rescued).finished, Run(rescued).settings.gamma, runs.read_run(rescued).rescues) == (True, 0, 1)
     assert_no_tick_twice(rescued)
-    has_bmc = ["Loss/D/bmc" in tick for tick in ticks(rescued)]
-    assert has_bmc == [1000 * tick["Progress/kimg"]["mean"] > step.good_state + 1 for tick in ticks(rescued)]
+    has_penalty = ["Loss/r1_penalty" in tick for tick in ticks(rescued)]
+    assert has_penalty == [1000 * tick["Progress/kimg"]["mean"] > step.good_state + 1 for tick in ticks(rescued)]
     assert len(load_snapshot(Run(rescued).snapshots[-1]).options["rescues"]) == 1
     failed = rescued / "failed-1"
     assert load_snapshot(Run(failed).snapshots[-1]).images_seen == state.saved_images(failed)[0] == step.noticed_at
@@ -82,7 +82,7 @@ def test_a_rescued_run_has_one_history_and_keeps_the_other_beside_it(rescued):
 
 
 def test_a_fork_of_a_rescued_run_keeps_its_damping(rescued, tmp_path):
-    assert "BMC in the tethered form" in succeed("train", f"--fork={rescued}", f"--outdir={tmp_path}", "--kimg=1", "-n")
+    assert "R1 0.2" in succeed("train", f"--fork={rescued}", f"--outdir={tmp_path}", "--kimg=1", "-n")
 
 
 class KillAt:
@@ -132,7 +132,7 @@ def test_two_processes_are_rescued_together(pictures, tmp_path):
     run = only_run(tmp_path)
     (step,) = read_run(run).rescues
     assert len(state.load_state(run / "failed-1", step.noticed_at)[1]) == 2
-    assert "Loss/D/bmc" in ticks(run)[-1]
+    assert "Loss/r1_penalty" in ticks(run)[-1]
 
 
 def test_a_signal_waits_until_the_run_has_gone_back(impatient, pictures, tmp_path, monkeypatch):
@@ -152,7 +152,7 @@ def test_the_attempts_are_bounded(pictures, tmp_path, monkeypatch):
     result = command(*line(pictures, tmp_path, "--rescue=1", "--tick=0.008", "--snap=1"))
     run = only_run(tmp_path)
     assert (result.exit_code, "Training has diverged" in (run / "diverged.txt").read_text()) == (1, True)
-    assert [step.changes.get("dlr") for step in read_run(run).rescues] == [None, None, 0.01, 0.005]
+    assert [next(iter(step.changes)) for step in read_run(run).rescues] == ["gamma", "nf_lambda", "bmc_rho1", "glr"]
     assert sorted(path.name for path in run.glob("failed-*")) == [f"failed-{number}" for number in range(1, 5)]
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 from ...config.rescues import Kind, Setback, as_flags, remedy
 from ...config.settings import Settings
+from ...config.shape import Size
 from ...engine.statistics import Summary
 from ...loss import Objective
 from .. import state
-from ..divergence import diverged
+from ..divergence import Diverged
 from ..failure_log import record
 from ..symptoms import Signs, decline, frechet_curve
 from .base import Callback, Scores, Training, Verdict
@@ -28,8 +29,9 @@ class Health(Callback):
 
     in_every_process = True
 
-    def __init__(self, settings: Settings, own_loss: Objective | None = None, may_rescue: bool = False) -> None:
+    def __init__(self, settings: Settings, size: Size, own_loss: Objective | None, may_rescue: bool) -> None:
         self.settings = settings
+        self._size = size
         self._may_rescue = may_rescue
         self.to_rescue: Setback | None = None
         self._signs = Signs(settings, own_loss)
@@ -50,7 +52,7 @@ class Health(Callback):
             for warning in self._signs.warnings(statistics):
                 log.warning(warning)
         if symptom := self._signs.divergence(statistics, has_ended=training.images_seen >= training.total_images):
-            raise diverged(self.settings, symptom)
+            raise Diverged(symptom)
         if (failure := self._signs.failure()) and not was_failing:
             self._answer(training, self.setback(training, *failure))
         elif was_failing and not failure:
@@ -99,7 +101,7 @@ class Health(Callback):
     def _advice(self, run_dir: Path, setback: Setback) -> str:
         if setback.good_state is None:
             return ""
-        flags = as_flags(remedy(self.settings, setback.kind))
+        flags = as_flags(remedy(self.settings, self._size, setback.kind).changes)
         return state.offer_of_fork(f"{run_dir}@{setback.good_state}", setback.good_state, flags)
 
     def _verdict(self) -> Verdict | None:
