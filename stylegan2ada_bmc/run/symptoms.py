@@ -13,6 +13,7 @@ from ..storage.records import format_score, headline, method_of, own_records, re
 _COLLAPSED, _VARIED = 0.3, 0.5  # G's diversity
 _NO_LOSS = 0.02
 _FLAT = 0.005  # the spread of D's logits
+_WILD = 1e4  # the same. A critic can be past saving long before its mean logit counts as divergence
 _FROZEN = 0.01  # the shifting difference, over G's learning rate
 _LEAST_RATE = 1e-6  # smaller steps are lost to rounding
 _WORSE, _WORSE_SCORES = 1.3, 2
@@ -85,6 +86,7 @@ class Signs:
             "gradients": max(not_finite) > 0.5,
             "no step": any(spoilt + dropped > 0.5 for spoilt, dropped in zip(not_finite, skipped, strict=True)),
             "logits": _largest_logit(statistics) > self._logit_bound,
+            "wild": max(real["std"], fake["std"]) > _WILD,
             "won": has_won,
             "starved": has_won and abs(_mean(statistics, "Loss/G/loss")) < _NO_LOSS,
             "flat": all(spread < _FLAT for spread in (real["std"], fake["std"], abs(real["mean"] - fake["mean"]))),
@@ -98,7 +100,7 @@ class Signs:
         return any(sign in self.streaks for sign in _DIVERGENCE_PATIENCE)
 
     def are_calm(self) -> bool:
-        return not self.hint_at_divergence() and not any(sign in self.streaks for sign in _RULES)
+        return not any(sign in self.streaks for sign in (*_DIVERGENCE_PATIENCE, *_RULES, "wild"))
 
     def divergence(self, statistics: Summary, has_ended: bool) -> str | None:
         """Return the symptom, if the run has diverged."""

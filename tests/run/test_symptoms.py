@@ -68,6 +68,14 @@ def test_large_logits_are_divergence_only_when_they_stay():
     assert found == [None] * 6 + ["D's logits stay near 190"]
 
 
+@pytest.mark.parametrize(("spread", "is_calm"), [(500, True), (400_000, False)])
+def test_a_critic_whose_logits_are_far_apart_is_no_place_to_go_back_to(spread, is_calm):
+    signs, statistics = Signs(Settings(loss="wgan")), tick({"Loss/scores/fake": -270_000, "spread": spread})
+    for _ in range(9):
+        signs.observe(statistics, 100)
+    assert (signs.are_calm(), signs.hint_at_divergence(), signs.failure()) == (is_calm, False, None)
+
+
 @pytest.mark.parametrize(
     ("scores", "expected"),
     [
