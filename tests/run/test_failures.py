@@ -153,6 +153,7 @@ def test_the_attempts_are_bounded(pictures, tmp_path, monkeypatch):
     run = only_run(tmp_path)
     assert (result.exit_code, "Training has diverged" in (run / "diverged.txt").read_text()) == (1, True)
     assert [next(iter(step.changes)) for step in read_run(run).rescues] == ["gamma", "nf_lambda", "bmc_rho1", "glr"]
+    assert [step.changes.get("dlr") for step in read_run(run).rescues] == [None, None, None, 0.01]
     assert sorted(path.name for path in run.glob("failed-*")) == [f"failed-{number}" for number in range(1, 5)]
 
 

@@ -66,6 +66,7 @@ def test_large_logits_are_divergence_only_when_they_stay():
         signs.observe(statistics, iterations)
         found.append(signs.divergence(statistics, has_ended=False))
     assert found == [None] * 6 + ["D's logits stay near 190"]
+    assert "BMC's noise" in remedy(Settings(bmc_rho2=0.01, bmc_form="limited"), Size(32, 32), "divergence").cause
 
 
 @pytest.mark.parametrize(("spread", "is_calm"), [(500, True), (400_000, False)])
@@ -112,6 +113,8 @@ def test_the_order_of_the_remedies(flags, kind, order):
     for name in order:
         changes = remedy(settings, Size(32, 32), kind).changes
         assert next(iter(changes)) == name
+        if name == "glr":
+            assert changes == {"glr": settings.glr / 2, "dlr": settings.dlr / 2}
         settings = settings.derive(**changes)
 
 
