@@ -3,13 +3,10 @@
 import contextlib
 import functools
 import importlib
-import multiprocessing.connection
 import os
 import pickle
-import signal
 import sys
 import tempfile
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,15 +15,13 @@ import torch
 import torch.distributed as distributed
 
 from ..errors import InputError
-from .console import Console, is_quiet
+from .children import spawn
 from .devices import choose_device
 from .processes import LostContact, Processes
-from .signals import deferring_stops
 
 T = TypeVar("T")
 
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_SECONDS_TO_END = 10  # for the others to write their last lines, once one process has failed
 
 
 @contextlib.contextmanager
@@ -66,12 +61,12 @@ def _own(first: torch.device, local_rank: int) -> torch.device:
 
 
 def run_in_processes(work: Callable[..., T], arguments: Sequence[Any], device: torch.device, count: int) -> T:
-    """Call `work(processes, *arguments)` once per process, and return the main one's small result."""
+    """Call `work(processes, *arguments)` once per process, and return the main one's result."""
     if count == 1:
         return work(Processes(device), *arguments)
     with tempfile.TemporaryDirectory() as folder:
         meeting_point = Path(folder, "rendezvous").as_uri()
-        return _spawn(functools.partial(_member, work, arguments, device, count, meeting_point), count)
+        return spawn(functools.partial(_member, work, arguments, device, count, meeting_point), count)
 
 
 class ByValue:
@@ -91,7 +86,7 @@ class ByValue:
 
 def run_apart(work: Callable[[], T]) -> T:
     """Call `work` in a process that then ends, and with it any CUDA context that it opened."""
-    return _spawn(functools.partial(_alone, work), 1)
+    return spawn(functools.partial(_alone, work), 1)
 
 
 def _alone(work: Callable[[], T], _rank: int) -> T:
@@ -105,76 +100,3 @@ def _member(
     os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK)  # on one machine, its hostname need not resolve
     with _group(_own(device, rank), rank, count, meeting_point) as processes:
         return work(processes, *arguments)
-
-
-class _Reports:
-    """What the children tell their parent. Of each kind, the first is the one that matters."""
-
-    def __init__(self) -> None:
-        context = torch.multiprocessing.get_context("spawn")
-        self.results = context.SimpleQueue()
-        self.errors = context.SimpleQueue()
-        self.lost_contacts = context.SimpleQueue()
-
-
-def _spawn(work: Callable[[int], T], count: int) -> T:
-    """Call `work(rank)` in each of `count` new processes. Return the first one's result, or raise what went wrong."""
-    reports = _Reports()
-    children: Any = torch.multiprocessing.spawn(_child, (work, reports, is_quiet()), count, join=False)
-
-    def pass_on(number: int) -> None:
-        for child in children.processes:
-            if child.is_alive():
-                os.kill(child.pid, number)
-
-    with deferring_stops(pass_on):
-        codes = _wait_for_end_or_failure(children.processes)
-        with contextlib.suppress(torch.multiprocessing.ProcessExitedException):
-            while not children.join(grace_period=_SECONDS_TO_END):
-                pass
-    if any(codes):
-        raise _first_cause(reports, codes)
-    if reports.results.empty():
-        raise KeyboardInterrupt  # torch ends an interrupted child with status 0
-    return reports.results.get()
-
-
-def _wait_for_end_or_failure(children: Sequence[Any]) -> list[int | None]:
-    """Return the exit codes at that moment, before any survivor is killed."""
-    while True:
-        codes = [child.exitcode for child in children]
-        running = [child.sentinel for child, code in zip(children, codes, strict=True) if code is None]
-        if any(codes) or not running:
-            return codes
-        multiprocessing.connection.wait(running)
-
-
-def _first_cause(reports: _Reports, codes: Sequence[int | None]) -> Exception:
-    """Return the error to report. Losing contact comes last, because the process that was lost has the better story."""
-    if not reports.errors.empty():
-        return reports.errors.get()
-    failed = {rank: code for rank, code in enumerate(codes) if code}
-    for rank, code in failed.items():
-        if code < 0:
-            return InputError(f"The job stopped because process {rank} was killed by {signal.Signals(-code).name}.")
-    if not reports.lost_contacts.empty():
-        return reports.lost_contacts.get()
-    rank = min(failed)
-    return InputError(f"The job stopped because process {rank} ended with status {failed[rank]}.")
-
-
-def _child(rank: int, work: Callable[[int], object], reports: _Reports, quiet: bool) -> None:
-    try:
-        with Console(quiet or rank > 0):
-            result = work(rank)
-    except LostContact as error:
-        reports.lost_contacts.put(error)
-    except (InputError, OSError) as error:
-        reports.errors.put(error)
-    except Exception:
-        reports.errors.put(RuntimeError(f"Process {rank} failed.\n{traceback.format_exc()}"))
-    else:
-        if rank == 0:
-            reports.results.put(result)
-        return
-    sys.exit(1)

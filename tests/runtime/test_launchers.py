@@ -13,7 +13,7 @@ from golden import REPO
 from helpers import TINY, last_snapshot
 
 from stylegan2ada_bmc.errors import InputError
-from stylegan2ada_bmc.runtime import launchers
+from stylegan2ada_bmc.runtime import children, launchers
 from stylegan2ada_bmc.runtime.processes import Failure, Processes
 
 CPU = torch.device("cpu")
@@ -40,7 +40,7 @@ def second_fails(processes, fault):
 
 
 def test_nccls_whole_message_reaches_the_parent(monkeypatch):
-    monkeypatch.setattr(launchers, "_SECONDS_TO_END", 0)
+    monkeypatch.setattr(children, "_SECONDS_TO_END", 0)
     with pytest.raises(InputError) as caught:
         launchers.run_in_processes(second_fails, ["nccl"], CPU, 2)
     assert str(caught.value).endswith(NCCL_ERROR)
@@ -118,3 +118,20 @@ print(during > before, psutil.Process().num_threads() - before)
     environment = os.environ | {"GLOO_SOCKET_IFNAME": launchers.LOOPBACK}
     result = subprocess.run([sys.executable, "-c", code], cwd=REPO, env=environment, capture_output=True, text=True)
     assert result.stdout == "True 0\n", result.stderr
+
+
+MORE_THAN_A_PIPE_HOLDS = "a compiler's complaint\n" * 50_000
+
+
+def complain(_processes):
+    raise InputError(MORE_THAN_A_PIPE_HOLDS)
+
+
+def test_a_long_result_arrives():
+    assert launchers.run_apart(MORE_THAN_A_PIPE_HOLDS.upper) == MORE_THAN_A_PIPE_HOLDS.upper()
+
+
+def test_a_long_error_of_every_process_arrives():
+    with pytest.raises(InputError) as caught:
+        launchers.run_in_processes(complain, [], CPU, 2)
+    assert str(caught.value) == MORE_THAN_A_PIPE_HOLDS
