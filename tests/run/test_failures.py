@@ -81,6 +81,14 @@ def test_a_rescued_run_has_one_history_and_keeps_the_other_beside_it(rescued):
     assert (failure_log.recorded(rescued), read_run(failed).rescues) == ([], ())
 
 
+def test_a_stall_that_a_penalty_does_not_prevent_is_ended_by_bmc(impatient, pictures, tmp_path):
+    output = succeed(*line(pictures, tmp_path, "--rescue=1", "--gamma=1e-9"))
+    run = only_run(tmp_path)
+    (step,) = read_run(run).rescues
+    assert (step.kind, step.changes["bmc_form"], "has not recovered" in output) == ("stall", "tethered", False)
+    assert ticks(run / "failed-1")[-1]["Loss/D/loss"]["mean"] < 0.02 < ticks(run)[-1]["Loss/D/loss"]["mean"]
+
+
 def test_a_fork_of_a_rescued_run_keeps_its_damping(rescued, tmp_path):
     assert "R1 0.2" in succeed("train", f"--fork={rescued}", f"--outdir={tmp_path}", "--kimg=1", "-n")
 
