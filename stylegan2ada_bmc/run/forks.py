@@ -18,6 +18,8 @@ from .networks import configs_for
 # Some families' D has this parameter only under the forms of BMC that rescale it.
 OUTPUT_GAIN = "output_layer.weight"
 
+RUN_AT_IMAGES = re.compile(r"(.+)@(\d{1,12})", re.DOTALL)
+
 
 class Parent(NamedTuple):
     run: StoredRun
@@ -54,7 +56,7 @@ def find_parent(location: str) -> Parent:
             raise InputError(f"{path} has no training state to fork.{state.offer_of_snapshot(path)}")
         return _parent(run, images, is_pinned=False)
     run_dir, images = path.parent, state.images_of(path) if path.is_file() else None
-    if pinned := re.fullmatch(r"(.+)@(\d{1,12})", str(path), re.DOTALL):
+    if pinned := RUN_AT_IMAGES.fullmatch(str(path)):
         run_dir, images = Path(pinned[1]), int(pinned[2])
         if not run_dir.is_dir() or images not in state.saved_images(run_dir):
             raise InputError(f"There is no training state of {run_dir} at {images} images to fork.")

@@ -2,13 +2,12 @@
 
 import functools
 import glob
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 from ..config.stored_run import read_run
 from ..errors import InputError
-from ..run.forks import Parent, find_parent
+from ..run.forks import RUN_AT_IMAGES, Parent, find_parent
 from ..run.result import Run
 from ..storage.records import DIVERGED_FILE, OPTIONS_FILE, read_records
 
@@ -28,8 +27,8 @@ class Trunks:
     def of(self, location: str, seed: int) -> Trunk:
         """`location` is what train.py's --fork takes, or a folder or pattern that has a run for each seed."""
         place, state = location, ""
-        if not Path(location).exists() and (pinned := re.fullmatch(r"(.+)(@\d{1,12})", location, re.DOTALL)):
-            place, state = pinned[1], pinned[2]
+        if not Path(location).exists() and (pinned := RUN_AT_IMAGES.fullmatch(location)):
+            place, state = pinned[1], f"@{pinned[2]}"
         label = "/".join(Path(place).resolve().parts[-2:]) + state
         by_seed = self._runs_in(place)
         if not by_seed:
