@@ -31,4 +31,8 @@ HELD_OUT = (
 )
 FAILING = (DESIGNED_ON, *HELD_OUT)
 LATE = _read("late", "Late training", averaged=4)
-EXPERIMENTS = (*FAILING, _read("late-trunks", "The trunks", averaged=4), LATE)
+REPEATS = (
+    _read("late-again", "From 1,600 kimg", averaged=4),
+    _read("late-once-more", "From 1,760 kimg", averaged=4),
+)
+EXPERIMENTS = (*FAILING, _read("late-trunks", "The trunks", averaged=4), LATE, *REPEATS)

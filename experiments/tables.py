@@ -10,7 +10,7 @@ import scipy.stats
 
 from stylegan2ada_bmc.study.comparison import paired_difference
 
-from .files import EXPERIMENTS, FAILING, HELD_OUT, LATE
+from .files import EXPERIMENTS, FAILING, HELD_OUT, LATE, REPEATS
 from .results import Row, has_failed, of_whole_seeds, select, threshold
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "choosing.md"
@@ -41,7 +41,7 @@ def _difference(ours: dict[int, float], baseline: dict[int, float], scale: float
     found = paired_difference(ours, baseline)
     if found.pairs < 2:
         return "–"
-    text = f"{scale * found.mean:+.1f} ± {scale * (found.high - found.mean):.1f}{unit}"
+    text = f"{scale * found.mean:+z.1f} ± {scale * (found.high - found.mean):.1f}{unit}"
     return f"**{text}**" if found.low * found.high > 0 else text
 
 
@@ -118,7 +118,25 @@ def late(rows: Sequence[Row]) -> str:
     return _markdown(["Arm", "Runs", "Score", against, "Oscillation", against, "Shift", against], lines)
 
 
-_OF_WHOLE_SEEDS: tuple[Callable[[Sequence[Row]], str], ...] = (failures, cost, noticing, late)
+def repeats(rows: Sequence[Row]) -> str:
+    groups = {experiment.title: [experiment] for experiment in REPEATS}
+    groups |= {"Both, which decide": [*REPEATS], "With the forks above": [LATE, *REPEATS]}
+    lines = []
+    for title, experiments in groups.items():
+        pairs = []
+        for experiment in experiments:
+            plain, controlled = (_by_seed(select(rows, experiment, arm)) for arm in ("none", "BMC"))
+            pairs += [(plain[seed], controlled[seed]) for seed in plain if seed in controlled]
+        if not pairs:
+            continue
+        plain, controlled = (dict(enumerate(scores)) for scores in zip(*pairs, strict=True))
+        worse = sum(with_it > without for without, with_it in pairs)
+        difference = _difference(controlled, plain, 100 / statistics.fmean(plain.values()), "%")
+        lines.append([title, _mean(plain), _mean(controlled), f"{worse} of {len(pairs)}", difference])
+    return _markdown(["Forks", "Without BMC", "With it", "Worse with it", "Difference"], lines)
+
+
+_OF_WHOLE_SEEDS: tuple[Callable[[Sequence[Row]], str], ...] = (failures, cost, noticing, late, repeats)
 
 
 def with_tables(page: str, rows: Sequence[Row]) -> str:

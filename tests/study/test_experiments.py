@@ -8,7 +8,7 @@ from helpers import succeed
 
 from experiments import files, results, tables
 from experiments.__main__ import main
-from experiments.files import DESIGNED_ON, EXPERIMENTS, HELD_OUT, LATE
+from experiments.files import DESIGNED_ON, EXPERIMENTS, HELD_OUT, LATE, REPEATS
 from experiments.results import Row
 from stylegan2ada_bmc.run.result import Run
 
@@ -76,6 +76,18 @@ def test_differences_are_paired_by_seed():
     assert "| BMC | 3 | 20.0 | +0.0 ± 12.4% |" in table
 
 
+def test_repeated_forks_are_paired_within_their_sweep_and_pooled_over_sweeps():
+    scores = {LATE: (10, 19), REPEATS[0]: (20, 21), REPEATS[1]: (30, 29)}
+    rows = [
+        row(experiment, arm, 20, score)
+        for experiment, pair in scores.items()
+        for arm, score in zip(("none", "BMC"), pair, strict=True)
+    ]
+    table = tables.repeats(rows)
+    assert "| Both, which decide | 25.0 | 25.0 | 1 of 2 | +0.0 ± 50.8% |" in table
+    assert "| With the forks above | 20.0 | 23.0 | 2 of 3 | +15.0 ± 65.7% |" in table
+
+
 @pytest.mark.parametrize("old", ["", "\n", "\n| Old |\n|---|\n| 1 |\n", "\n| Old |\n|---|\n| 1 |\n\n"])
 def test_a_remade_table_has_one_blank_line_after_it(old):
     table = tables.progress([])
@@ -86,5 +98,5 @@ def test_the_manual_shows_every_stored_run_and_the_files_ask_for_each():
     rows, page = results.read(results.DEFAULT_PATH), tables.PAGE.read_text(encoding="utf-8")
     asked = {(one.name, arm, seed) for one in EXPERIMENTS for arm in one.arms for seed in one.seeds}
     assert len({one.key for one in rows} & asked) == len(rows) > 0
-    assert all(f"<!-- {name} -->" in page for name in ("progress", "failures", "cost", "noticing", "late"))
+    assert all(f"<!-- {name} -->" in page for name in ("progress", "failures", "cost", "noticing", "late", "repeats"))
     assert tables.with_tables(page, rows) == page
