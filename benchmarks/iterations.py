@@ -45,17 +45,18 @@ WORKS = {
 def compare(work: Work, checkouts: Sequence[Path], track: Track) -> str:
     with tempfile.TemporaryDirectory() as folder:
         flags, pace = work.flags_in(folder, track.device), (work.warm_laps, work.per_lap)
+        plain_pace = min(1, work.warm_laps), work.per_lap  # with no graphs to record
         half = half_precision(track.device)
         contenders: dict[str, Contender] = {"ours": partial(ours.train, flags, *pace)}
         types = {"ours": half}
         if track.device.type == "cuda":
-            contenders["ours --graphs=0"] = partial(ours.train, flags | {"graphs": False}, *pace)
+            contenders["ours --graphs=0"] = partial(ours.train, flags | {"graphs": False}, *plain_pace)
             contenders["ours --nhwc=0"] = partial(ours.train, flags | {"nhwc": False}, *pace)
         elif half != torch.float32:
             contenders["ours --fp32=1"] = partial(ours.train, flags | {"fp32": True}, *pace)
         # On a CPU, stylegan2-ada-pytorch would otherwise emulate float16, at a tenth of the speed.
         theirs = flags | {"fp32": track.device.type != "cuda"}
-        peers = {peer.name_of(path): partial(peer.train, path, theirs, *pace) for path in checkouts}
+        peers = {peer.name_of(path): partial(peer.train, path, theirs, *plain_pace) for path in checkouts}
         results, plan = track.race(contenders | peers, work.laps), plan_run(Settings(**flags))
     types |= {name: half if track.device.type == "cuda" else torch.float32 for name in results.laps if name != "ours"}
     ceilings = {dtype: machine.matrix_rate(track, dtype) for dtype in dict.fromkeys(types.values())}

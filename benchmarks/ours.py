@@ -1,6 +1,7 @@
 """Our trainer as a contender, and the arithmetic that its iterations need."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -39,7 +40,7 @@ def write_pictures(folder: Path, resolution: int, count: int = 256) -> str:
     return str(folder)
 
 
-def batches(plan: Plan) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(plan: Plan) -> Generator[tuple[Tensor, Tensor], None, None]:
     assert plan.dataset is not None
     torch.multiprocessing.set_start_method("fork", force=True)
     order = batch_items(len(plan.dataset), plan.settings.batch, seed=0)
@@ -49,14 +50,15 @@ def batches(plan: Plan) -> Iterator[tuple[Tensor, Tensor]]:
 def train(flags: dict[str, Any], warm_laps: int, per_lap: int, clock: Clock) -> None:
     plan = plan_run(Settings(**flags))
     set_up(plan.device, plan.settings)
-    engine, stream = new_engine(plan, Processes(plan.device)), batches(plan)
-    for _ in range(1 + warm_laps * per_lap):
-        engine.iterate(*next(stream))
-    while True:
-        clock.start()
-        for _ in range(per_lap):
+    engine = new_engine(plan, Processes(plan.device))
+    with closing(batches(plan)) as stream:  # or the process would wait for the loader's workers at its end
+        for _ in range(1 + warm_laps * per_lap):
             engine.iterate(*next(stream))
-        clock.stop()
+        while True:
+            clock.start()
+            for _ in range(per_lap):
+                engine.iterate(*next(stream))
+            clock.stop()
 
 
 class _Counter(TorchDispatchMode):

@@ -138,7 +138,7 @@ class Track:
     small: bool = False  # tiny sizes, for a rehearsal
 
     def race(self, contenders: Mapping[str, Contender], laps: int) -> Results:
-        results, lanes = Results(), dict[str, _Lane]()
+        results, lanes, began = Results(), dict[str, _Lane](), time.monotonic()
 
         @contextlib.contextmanager
         def may_drop_out(name: str) -> Iterator[None]:
@@ -156,6 +156,7 @@ class Track:
             for name in contenders:
                 with may_drop_out(name):
                     lanes[name].get_ready()
+                    print(f"{name} is ready after {time.monotonic() - began:.0f} s.", file=sys.stderr)
             for lap in range(laps):
                 for name in list(lanes)[:: -1 if lap % 2 else 1]:
                     with may_drop_out(name):
