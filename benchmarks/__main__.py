@@ -12,6 +12,7 @@ _COMMANDS = {
     "kernels": "benchmarks.speed_commands:time_kernels",
     "overheads": "benchmarks.speed_commands:time_overheads",
     "precision": "benchmarks.precision:command",
+    "profile": "benchmarks.speed_commands:show_profile",
 }
 
 

@@ -10,7 +10,7 @@ from stylegan2ada_bmc.cli.flags import flag, options
 from stylegan2ada_bmc.cli.values import Real, UserPath
 from stylegan2ada_bmc.runtime.devices import choose_device
 
-from . import inference, iterations, kernels, machine, overheads
+from . import inference, iterations, kernels, machine, overheads, profile
 from .checkouts import peer_flag
 from .race import Track
 
@@ -65,3 +65,10 @@ def time_kernels(checkouts: tuple[Path, ...], **flags: Any) -> None:
 def time_overheads(work: str, data: str | None, **flags: Any) -> None:
     track = _track(**flags)
     click.echo(overheads.compare(_work(work, track), track, data))
+
+
+@click.command(cls=Command, help=profile.__doc__)
+@options(_work_flag, _track_flags)
+def show_profile(work: str, **flags: Any) -> None:
+    track = _track(**flags)
+    click.echo(profile.describe(_work(work, track), track))

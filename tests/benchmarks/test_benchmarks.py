@@ -1,6 +1,7 @@
 """That the benchmarks measure what they say. No test here depends on how fast anything is."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -10,9 +11,9 @@ import torch
 from click.testing import CliRunner
 from golden import REPO
 
-from benchmarks import inference, iterations, ours, overheads
+from benchmarks import inference, iterations, ours, overheads, profile
 from benchmarks.__main__ import main
-from benchmarks.race import Track, ratio
+from benchmarks.race import Track, _Lane, ratio
 from stylegan2ada_bmc.config.settings import Settings
 from stylegan2ada_bmc.ops.build import find_nvcc
 from stylegan2ada_bmc.run.origin import plan_run
@@ -59,6 +60,24 @@ def test_timing_the_start_tries_no_download(pictures, tmp_path, capfd):
     overheads.seconds_to_first_step([f"--data={pictures}", f"--outdir={tmp_path}", "--cmax=8", "--workers=0"])
     assert "download" not in capfd.readouterr().err.lower()
     assert "Metrics:       none" in next(tmp_path.glob("0*/log.txt")).read_text()
+
+
+def test_our_contender_ends_by_itself_although_it_has_loader_workers(tmp_path):
+    flags = iterations.WORKS["cifar"].made_small().flags_in(str(tmp_path), TRACK.device) | {"workers": 1}
+    lane = _Lane(partial(ours.train, flags, 0, 1), TRACK.device, 1, None)
+    lane.get_ready()
+    lane.dismiss()
+    lane.process.join(120)
+    status = lane.process.exitcode
+    lane.close()
+    assert status == 0
+
+
+def test_the_profile_counts_a_lazy_penalty_at_its_share(monkeypatch):
+    monkeypatch.setattr(profile, "_ROWS", None)  # or which rows are shown would depend on the times
+    output = profile.describe(iterations.WORKS["cifar"].made_small(), Track(TRACK.device, torch.get_num_threads()))
+    calls = {name: float(count) for name, count in re.findall(r"^(\S+) +([\d.]+) +[\d.]+ +[\d.]+%", output, re.M)}
+    assert calls["Optimizer.step#Adam.step"] == round(2 + 1 / 16, 1)
 
 
 def test_inference_beside_a_checkout(checkout):
