@@ -51,7 +51,7 @@ def compare(work: Work, checkouts: Sequence[Path], track: Track) -> str:
         types = {"ours": half}
         if track.device.type == "cuda":
             contenders["ours --graphs=0"] = partial(ours.train, flags | {"graphs": False}, *plain_pace)
-            contenders["ours --nhwc=0"] = partial(ours.train, flags | {"nhwc": False}, *pace)
+            contenders["ours --allow-tf32=1"] = partial(ours.train, flags | {"allow_tf32": True}, *pace)
         elif half != torch.float32:
             contenders["ours --fp32=1"] = partial(ours.train, flags | {"fp32": True}, *pace)
         # On a CPU, stylegan2-ada-pytorch would otherwise emulate float16, at a tenth of the speed.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import winograd
 from .library import layout_of
 from .tracing import is_traced
 
@@ -24,10 +25,15 @@ class _Form(NamedTuple):
 
     def partial(self, by: int, x: Tensor, w: Tensor, y: Tensor) -> Tensor:
         """The derivative by one slot. Of the tensor in that slot only the shape and layout matter."""
+        if self == _SAME_SIZE and by != _W and winograd.is_faster(x, w):
+            return winograd.convolve(x, w) if by == _Y else winograd.convolve(y, w.flip(2, 3).transpose(0, 1))
         geometry = (self.stride, self.padding, (1, 1), self.transposed, (0, 0), self.groups)
         if by == _Y:
             return torch.convolution(x, w, None, *geometry)
         return torch.ops.aten.convolution_backward(y, x, w, None, *geometry, (by == _X, by == _W, False))[by]
+
+
+_SAME_SIZE = _Form(stride=(1, 1), padding=(1, 1), groups=1, transposed=False)
 
 
 def conv2d(

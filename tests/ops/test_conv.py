@@ -1,14 +1,16 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from golden import assert_near
 from torch.autograd import gradcheck, gradgradcheck
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from stylegan2ada_bmc import ops
+from stylegan2ada_bmc.ops import winograd
 
 
-def leaf(*shape):
-    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0)).requires_grad_()
+def leaf(*shape, seed=0):
+    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed)).requires_grad_()
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -23,6 +25,33 @@ def test_conv_equals_torch_and_has_true_derivatives(stride, padding, groups, tra
     assert torch.equal(function(x, weight), builtin(x, weight, None, stride, padding, groups=groups))
     assert gradcheck(function, (x, weight))
     assert gradgradcheck(function, (x, weight))
+
+
+def with_two_derivatives(convolve, x, weight):
+    x, weight = x.detach().requires_grad_(), weight.detach().requires_grad_()
+    y = convolve(x, weight, padding=(1, 1))
+    first = torch.autograd.grad(y.square().sum(), (x, weight), create_graph=True)
+    return y, *first, *torch.autograd.grad(first[0].square().sum(), (x, weight))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_winograds_method_is_a_convolution_with_its_derivatives(kernel_device, layout, monkeypatch):
+    monkeypatch.setattr(winograd, "is_faster", lambda x, weight: True)
+    x, weight = leaf(3, 5, 8, 12), leaf(7, 5, 3, 3, seed=1)
+    rounded = x.to(kernel_device, torch.float32, memory_format=layout), weight.to(kernel_device, torch.float32)
+    found = with_two_derivatives(ops.conv2d, *rounded)
+    assert found[0].is_contiguous(memory_format=layout)
+    for value, expected in zip(found, with_two_derivatives(F.conv2d, x, weight), strict=True):
+        assert_near(value, expected, 1e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_a_full_width_convolution_on_cuda_keeps_float32s_precision(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    x, weight = leaf(64, 513, 4, 4).cuda(), leaf(512, 513, 3, 3, seed=1).cuda()
+    found = with_two_derivatives(ops.conv2d, x.float(), weight.float())
+    for value, expected in zip(found, with_two_derivatives(F.conv2d, x, weight), strict=True):
+        assert_near(value, expected, 3e-5)  # up to four convolutions in a row; TF32 is off by 3e-4 in one
 
 
 def test_a_gradient_by_the_images_computes_no_weight_gradient():

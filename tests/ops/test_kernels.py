@@ -68,6 +68,15 @@ def test_bias_act(kernel_device, shape, dtype, arrangement, act, dim, clamp):
         assert_near(got, wanted, TOLERANCES[dtype], f"result {index}", floor)
 
 
+@pytest.mark.parametrize("dim", [0, 1, 3])
+def test_the_bias_gradient_of_many_planes(kernel_device, dim):
+    gradient = eighths((8, 256, 3, 5))
+    x = gradient.to(kernel_device, torch.float16, memory_format=torch.channels_last)
+    bias = torch.zeros(x.shape[dim], device=kernel_device, requires_grad=True)
+    (found,) = torch.autograd.grad(ops.bias_act(x, bias, dim, clamp=256), bias, x)
+    assert torch.equal(found.cpu().double(), gradient.movedim(dim, 0).sum((1, 2, 3)))
+
+
 factors = st.sampled_from([(1, 1), (1, 1), (2, 2), (2, 2), (3, 1), (2, 3)])
 
 
