@@ -65,6 +65,7 @@ def _loop_arguments(plan: Plan, tool: str) -> dict[str, Any]:
     loss = ours["loss_kwargs"]
     if tool == "stylegan3":  # the fast paths that its train.py switches on
         G, loss = G | {"fused_modconv_default": "inference_only"}, loss | {"pl_no_weight_grad": True}
+        ours["batch_gpu"] = plan.settings.batch  # and its single pass
     built = {
         "training_set_kwargs": ("training.dataset.ImageFolderDataset", ours["training_set_kwargs"]),
         "G_kwargs": (f"{module}.Generator", G),
@@ -75,8 +76,6 @@ def _loop_arguments(plan: Plan, tool: str) -> dict[str, Any]:
         "augment_kwargs": ("training.augment.AugmentPipe", ours.get("augment_kwargs")),
     }
     arguments = {key: EasyDict(class_name=name, **values) for key, (name, values) in built.items() if values}
-    if tool == "stylegan3":  # whose train.py takes the batch in one pass
-        ours["batch_gpu"] = plan.settings.batch
     workers = ours["data_loader_kwargs"] | {"num_workers": 3, "multiprocessing_context": "fork"}
     shared = {name: ours[name] for name in _SHARED_OPTIONS.split() if name in ours}
     return arguments | shared | {"data_loader_kwargs": workers, "G_reg_interval": plan.settings.g_reg_interval}
