@@ -15,7 +15,7 @@ _SIDE, _SEEN = 4, 6  # of a tile of outputs, and of the inputs that it reads
 # The polynomials are evaluated at these and at infinity. Whole numbers would double the rounding error.
 _POINTS = (0, 0.625, -0.625, 1.5, -1.5)
 _HOPPER = 9
-# With less work the transforms cost more than they save, and with more tiles they take over a gigabyte.
+# Narrower layers were not timed. With fewer tiles the gain fades, and with more the transforms take over a gigabyte.
 _FEWEST_CHANNELS = 512
 _TILE_COUNTS = range(64, 4097)
 
