@@ -77,7 +77,7 @@ def compare(work: Work, track: Track, data: str | None = None) -> str:
         contenders: dict[str, Contender] = {
             name: partial(ours.train, flags | added, work.warm_laps, work.per_lap) for name, added in _ADDITIONS.items()
         }
-        for form in ("tethered", "drift"):
+        for form in ("gradual", "drift"):
             batch = resolve(Settings(**flags)).batch
             contenders[f"BMC's own work alone, {form} form"] = partial(_control, form, batch, work.per_lap)
         contenders["the loader alone, in one process"] = partial(_load, flags, work.per_lap)

@@ -35,4 +35,13 @@ REPEATS = (
     _read("late-again", "From 1,600 kimg", averaged=4),
     _read("late-once-more", "From 1,760 kimg", averaged=4),
 )
+# The sweeps and seeds on which the gradual form was designed.
+SPIKING_STARTS = {
+    ("late", 20),
+    ("late", 21),
+    ("late-again", 20),
+    ("late-once-more", 20),
+    ("late-once-more", 21),
+    ("late-once-more", 23),
+}
 EXPERIMENTS = (*FAILING, _read("late-trunks", "The trunks", averaged=4), LATE, *REPEATS)

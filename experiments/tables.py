@@ -10,10 +10,11 @@ import scipy.stats
 
 from stylegan2ada_bmc.study.comparison import paired_difference
 
-from .files import EXPERIMENTS, FAILING, HELD_OUT, LATE, REPEATS
+from .files import EXPERIMENTS, FAILING, HELD_OUT, LATE, REPEATS, SPIKING_STARTS
 from .results import Row, has_failed, of_whole_seeds, select, threshold
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "choosing.md"
+_PULLING = ("gradual", "tethered")
 
 
 def _markdown(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -71,17 +72,21 @@ def failures(rows: Sequence[Row]) -> str:
 
 
 def cost(rows: Sequence[Row]) -> str:
-    lines, log_ratios = [], []
+    lines = []
+    log_ratios: dict[str, list[float]] = {form: [] for form in _PULLING}
     for experiment in FAILING:
-        plain, controlled = (_by_seed(select(rows, experiment, arm)) for arm in ("healthy", "healthy with BMC"))
-        ratios = [math.log(controlled[seed] / plain[seed]) for seed in plain if seed in controlled]
+        plain = _by_seed(select(rows, experiment, "healthy"))
         network, _, data = experiment.title.split(", ")
-        cells = _mean(plain), _mean(controlled), _difference(controlled, plain)
-        lines.append([f"{network}, {data}", str(len(ratios)), *cells])
-        log_ratios += ratios
-    pooled = dict(enumerate(log_ratios))
-    lines.append(["All", str(len(pooled)), "", "", _difference(pooled, dict.fromkeys(pooled, 0.0), 100, "%")])
-    return _markdown(["Healthy setting", "Pairs", "Without BMC", "With it", "Difference"], lines)
+        cells = [f"{network}, {data}", str(len(plain)), _mean(plain)]
+        for form, ratios in log_ratios.items():
+            controlled = _by_seed(select(rows, experiment, f"healthy with {form}"))
+            ratios += [math.log(controlled[seed] / plain[seed]) for seed in plain if seed in controlled]
+            cells.append(_difference(controlled, plain))
+        lines.append(cells)
+    pooled = [dict(enumerate(ratios)) for ratios in log_ratios.values()]
+    differences = [_difference(ratios, dict.fromkeys(ratios, 0.0), 100, "%") for ratios in pooled]
+    lines.append(["All", str(min(map(len, pooled))), "", *differences])
+    return _markdown(["Healthy setting", "Pairs", "Without BMC", *(f"With `{form}`" for form in _PULLING)], lines)
 
 
 def noticing(rows: Sequence[Row]) -> str:
@@ -118,22 +123,33 @@ def late(rows: Sequence[Row]) -> str:
     return _markdown(["Arm", "Runs", "Score", against, "Oscillation", against, "Shift", against], lines)
 
 
+def _by_start(rows: Sequence[Row], arm: str, starts: set[tuple[str, int]]) -> dict[int, float]:
+    """Number the starts, each a sweep and a seed, so that they pair as seeds do."""
+    scores = {(row.experiment, row.seed): row.score for row in rows if row.arm == arm and not row.diverged}
+    return {number: scores[start] for number, start in enumerate(sorted(starts)) if start in scores}
+
+
 def repeats(rows: Sequence[Row]) -> str:
-    groups = {experiment.title: [experiment] for experiment in REPEATS}
-    groups |= {"Both, which decide": [*REPEATS], "With the forks above": [LATE, *REPEATS]}
+    forks = (LATE, *REPEATS)
+    starts = {(experiment.name, seed) for experiment in forks for seed in experiment.seeds}
+    groups = {
+        "All": starts,
+        "Those that `gradual` was designed on": SPIKING_STARTS,
+        "The others": starts - SPIKING_STARTS,
+        "The last two rounds": {start for start in starts if start[0] != LATE.name},
+    }
     lines = []
-    for title, experiments in groups.items():
-        pairs = []
-        for experiment in experiments:
-            plain, controlled = (_by_seed(select(rows, experiment, arm)) for arm in ("none", "BMC"))
-            pairs += [(plain[seed], controlled[seed]) for seed in plain if seed in controlled]
-        if not pairs:
+    for title, chosen in groups.items():
+        if not (plain := _by_start(rows, "none", chosen)):
             continue
-        plain, controlled = (dict(enumerate(scores)) for scores in zip(*pairs, strict=True))
-        worse = sum(with_it > without for without, with_it in pairs)
-        difference = _difference(controlled, plain, 100 / statistics.fmean(plain.values()), "%")
-        lines.append([title, _mean(plain), _mean(controlled), f"{worse} of {len(pairs)}", difference])
-    return _markdown(["Forks", "Without BMC", "With it", "Worse with it", "Difference"], lines)
+        cells = [title, _mean(plain)]
+        for form in _PULLING:
+            controlled = _by_start(rows, f"BMC {form}", chosen)
+            worse = [controlled[start] > plain[start] for start in plain if start in controlled]
+            difference = _difference(controlled, plain, 100 / statistics.fmean(plain.values()), "%")
+            cells += [difference, f"{sum(worse)} of {len(worse)}"]
+        lines.append(cells)
+    return _markdown(["Forks", "Without BMC", "`gradual`", "Worse in", "`tethered`", "Worse in"], lines)
 
 
 _OF_WHOLE_SEEDS: tuple[Callable[[Sequence[Row]], str], ...] = (failures, cost, noticing, late, repeats)

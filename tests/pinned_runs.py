@@ -29,7 +29,7 @@ RUNS = {
     **{cfg: [f"--cfg={cfg} {BACKBONE} {BMC}"] for cfg in ("projected", "projected-fastgan", "projected-fastgan-lite")},
     **{
         form: [f"{BMC} --bmc-form={form} --batch-gpu=2"]
-        for form in ("limited", "paper", "released", "folded", "state", "drift")
+        for form in ("tethered", "limited", "paper", "released", "folded", "state", "drift")
     },
     "nf": ["--nf-lambda=0.2 --nf-buffer=3 --cond=1"],
     "pd": ["--pd-gain=2 --batch-gpu=2"],

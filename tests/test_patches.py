@@ -55,7 +55,9 @@ def test_without_a_controllers_effect_the_gradients_are_upstreams(their_gradient
             assert_near(found, wanted, 2e-4)
 
 
-@pytest.mark.parametrize("more", [{}, {"bmc_form": "state", "nf_lambda": 1}], ids=["tethered", "state-nf"])
+@pytest.mark.parametrize(
+    "more", [{"bmc_limit": 0.001}, {}, {"bmc_form": "state", "nf_lambda": 1}], ids=["pulled", "gradual", "state-nf"]
+)
 def test_with_controllers_the_gradients_are_ours(their_gradients, network, pictures, more):
     flags = {"bmc_rho1": 0.1, "bmc_rho2": 0.01} | more
     found, found_head = their_gradients(["Gmain", "Dmain"] * 2, flags)

@@ -7,8 +7,8 @@ from pydantic import Field, JsonValue
 
 from .fields import About, Count, OrNone, Rate, Section, Share, Weight
 
-BmcForm = Literal["tethered", "limited", "paper", "released", "folded", "state", "drift"]
-BMC_LIMITS = {"tethered": 2.0, "limited": 4.0}
+BmcForm = Literal["gradual", "tethered", "limited", "paper", "released", "folded", "state", "drift"]
+BMC_LIMITS = {"gradual": 2.0, "tethered": 2.0, "limited": 4.0}
 
 
 class Controllers(Section):
@@ -16,7 +16,7 @@ class Controllers(Section):
 
     bmc_rho1: Annotated[Weight, About("BMC's linear gain. The paper recommends 0.1.", "0")] = 0.0
     bmc_rho2: Annotated[Weight, About("BMC's cubic gain. The paper recommends 0.01.", "0")] = 0.0
-    bmc_form: Annotated[BmcForm, About("How BMC's noise enters.")] = "tethered"
+    bmc_form: Annotated[BmcForm, About("How BMC's noise enters.")] = "gradual"
     bmc_limit: Annotated[
         OrNone[Rate],
         About("The logits within which BMC is the paper's term.", "2; 4 if limited", needs=("bmc_form", *BMC_LIMITS)),
@@ -60,7 +60,7 @@ def _describe_bmc(s: Controllers) -> str:
 
 
 def _bmc_endings(s: Controllers) -> list[str]:
-    endings: list[str] = [] if s.bmc_form == "tethered" else [s.bmc_form]
+    endings: list[str] = [] if s.bmc_form == "gradual" else [s.bmc_form]
     if s.bmc_limit and "bmc_limit" in s.model_fields_set:
         endings.append(f"limit{s.bmc_limit:g}")
     return endings

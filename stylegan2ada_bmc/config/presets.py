@@ -32,6 +32,7 @@ _PLAIN: Values = dict(
     glr=2e-4,
     dlr=2e-4,
     gamma=0.0,
+    bmc_form="tethered",  # with no penalty on D, a pull that has to build up saved fewer runs
     pl_weight=0.0,
     style_mixing=0.0,
     g_reg_interval=1,

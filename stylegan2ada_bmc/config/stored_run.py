@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from ..storage.records import OPTIONS_FILE
-from .presets import PRESETS
 from .rescues import Rescue, under_rescues
 from .resolve import bmc_form_of, complete
 from .settings import DEFAULTS, Settings
 
-OPTIONS_VERSION = 4
+OPTIONS_VERSION = 5
 
 
 class StoredRun(NamedTuple):
@@ -70,19 +69,20 @@ def current_settings(options: dict[str, Any]) -> dict[str, Any]:
     """Return the `settings` of a training_options.json of any version, in today's terms."""
     # A setting that is newer than the run had its default there.
     settings = DEFAULTS | options["settings"]
-    if options.get("version", 1) > 3:
-        return settings
     if not (settings["bmc_rho1"] or settings["bmc_rho2"]):
-        settings["bmc_form"] = bmc_form_of(settings["cfg"])
-    elif settings["bmc_form"] == "paper" and settings["bmc_limit"]:
+        settings["bmc_form"] = bmc_form_of(settings["cfg"])  # the default of its day did nothing
+    elif options.get("version", 1) <= 3 and settings["bmc_form"] == "paper" and settings["bmc_limit"]:
         settings["bmc_form"] = "limited"
     return settings
 
 
-def _had_the_default_form(settings: Settings) -> bool:
-    """Up to version 3 of the options."""
-    if not settings.uses_bmc or "bmc_form" in PRESETS[settings.cfg]:
+def _has_former_default_form(options: dict[str, Any], settings: Settings) -> bool:
+    if options["version"] >= 4 and options["has_former_default_form"]:
+        return True
+    if options["version"] >= 5 or not settings.uses_bmc or settings.cfg == "demo":  # it has always had its own
         return False
+    if options["version"] == 4:
+        return settings.bmc_form == "tethered"
     return settings.bmc_form == ("state" if settings.loss == "wgan" else "limited")
 
 
@@ -93,11 +93,9 @@ def read_run(run_dir: Path) -> StoredRun:
             raise InputError(f"{run_dir} was written by a newer release.")
         settings = Settings(**current_settings(options))
         run = StoredRun(run_dir, settings, options["training_set_kwargs"]["resolution"])
-        if options["version"] <= 3:
-            run = run._replace(has_former_default_form=_had_the_default_form(settings))
-        else:
-            rescues = tuple(map(Rescue.model_validate, options["rescues"]))
-            run = run._replace(rescues=rescues, has_former_default_form=options["has_former_default_form"])
+        run = run._replace(has_former_default_form=_has_former_default_form(options, settings))
+        if options["version"] >= 4:
+            run = run._replace(rescues=tuple(map(Rescue.model_validate, options["rescues"])))
         if options["version"] == 1:
             return _from_version_1(run)
         return run._replace(fingerprint=options["data_fingerprint"], default_metric=options["default_metric"])

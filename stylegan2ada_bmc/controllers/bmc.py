@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from .base import Controller, DiscriminatorPass, Terms
 
-BMC_FORMS = ("tethered", "limited", "paper", "released", "folded", "state", "drift")
+BMC_FORMS = ("gradual", "tethered", "limited", "paper", "released", "folded", "state", "drift")
 # At the recommended gains, the noise's slope meets the logistic loss's near 2, and that loss's largest slope at 4.
-DEFAULT_LIMITS = {"tethered": 2.0, "limited": 4.0}
-_WITH_EQUATION_13 = ("tethered", "limited", "paper")
+DEFAULT_LIMITS = {"gradual": 2.0, "tethered": 2.0, "limited": 4.0}
+_WITH_EQUATION_13 = ("gradual", "tethered", "limited", "paper")
+_NEWEST_STEPS_WEIGHT = 0.05  # a healthy run's spikes are over long before 20 steps
 _MAX_EXPONENT = 5.0
 
 
@@ -22,17 +23,19 @@ class BrownianMotion(Controller):
     """Give every process the same seed, and in `average` the mean of a tensor over the processes.
 
     On large logits the paper's noise drowns the GAN's own gradient. So the limited form leaves out pairs with
-    √(a² + b²) beyond `limit`, and the tethered form pulls them back.
+    √(a² + b²) beyond `limit`, and the tethered form pulls them back. The gradual form pulls only as far as
+    pairs have stayed out, since a full pull on a brief spike sets a healthy D back.
     """
 
     xi: Tensor
+    beyond_lately: Tensor  # the gradual form's moving average of the share of pairs beyond the limit
     replayable_in = ("Gmain", "Dmain")
 
     def __init__(
         self,
         rho1: float,
         rho2: float,
-        form: str = "tethered",
+        form: str = "gradual",
         seed: int = 0,
         average: Callable[[Tensor], Tensor] = lambda value: value,
         limit: float | None = None,
@@ -40,11 +43,12 @@ class BrownianMotion(Controller):
         if form not in BMC_FORMS:
             raise ValueError(f"the form must be one of {', '.join(BMC_FORMS)}, not {form!r}")
         if limit is not None and form not in DEFAULT_LIMITS:
-            raise ValueError(f"only the forms {' and '.join(DEFAULT_LIMITS)} have a limit, and not {form}")
+            raise ValueError(f"only the forms {', '.join(DEFAULT_LIMITS)} have a limit, and not {form}")
         super().__init__(seed)
         self.rho1, self.rho2, self.form, self.average = rho1, rho2, form, average
         self.limit = DEFAULT_LIMITS.get(form) if limit is None else limit
         self.register_buffer("xi", torch.zeros(2))
+        self.register_buffer("beyond_lately", torch.zeros(()), persistent=False)
         self._passes: list[Tensor] = []  # a and b of each pass of D's latest phase
         self._next_pass = 0
         self._last_real_logits: Tensor | None = None
@@ -67,12 +71,14 @@ class BrownianMotion(Controller):
         squared = a**2 + b**2
         sigma = self.rho2 * squared.detach()
         share = -torch.expm1(-(self.rho1**2 + sigma**2) / 2)
+        if self.form == "gradual":
+            share = share * self.beyond_lately**2
         return (share * squared / 2).where(a.hypot(b) > self.limit, 0)
 
     def discriminator_terms(self, seen: DiscriminatorPass) -> Terms:
         a, b = seen.real_logits, seen.fake_logits
         self._remember(torch.stack([a.detach(), b.detach()]))
-        if self.form == "tethered":
+        if self.form in ("gradual", "tethered"):
             return {"Loss/D/bmc": (self._tether(a, b) - self._u(a, b, self.xi)).mean()}
         if self.form in _WITH_EQUATION_13:
             return {"Loss/D/bmc": -self._u(a, b, self.xi).mean()}
@@ -114,7 +120,10 @@ class BrownianMotion(Controller):
             a = last.copy_(a)  # where a CUDA graph of G's phase will look
         self._last_real_logits = a
         if self.limit is not None:
-            return {"BMC/beyond_limit": (a.hypot(b) > self.limit).float().mean()}
+            beyond = (a.hypot(b) > self.limit).float().mean()
+            if self.form == "gradual":
+                self.beyond_lately.lerp_(self.average(beyond).to(self.beyond_lately), _NEWEST_STEPS_WEIGHT)
+            return {"BMC/beyond_limit": beyond}
         if self.form not in ("state", "drift"):
             return {}
         # dD = ϱ₁·D dB₁ + σ·D dB₂, solved exactly over one step.
@@ -133,9 +142,13 @@ class BrownianMotion(Controller):
             self._last_real_logits = whole_batch.chunk(count)[rank]
 
     def get_extra_state(self) -> dict[str, Any]:
-        return super().get_extra_state() | {"last_real_logits": self._last_real_logits}
+        return super().get_extra_state() | {
+            "last_real_logits": self._last_real_logits,
+            "beyond_lately": self.beyond_lately.clone(),
+        }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         super().set_extra_state(state)
         last = state["last_real_logits"]
         self._last_real_logits = None if last is None else last.clone()
+        self.beyond_lately.fill_(float(state.get("beyond_lately", 0)))  # states from before 0.6.0 have none

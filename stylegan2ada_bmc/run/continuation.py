@@ -106,7 +106,7 @@ def newest_run_like(
             compared -= set(ARCHITECTURE) - settings.given.keys()
         if run.has_former_default_form and "bmc_form" not in settings.given:
             compared.remove("bmc_form")
-            if "bmc_limit" not in settings.given and run.settings.bmc_limit in (None, BMC_LIMITS["limited"]):
+            if "bmc_limit" not in settings.given and run.settings.bmc_limit == BMC_LIMITS.get(run.settings.bmc_form):
                 compared.remove("bmc_limit")
         agrees = all(_agrees(run, name, getattr(settings, name)) for name in compared)
         has_this_parent = parent.may_have_forked(run.settings) if parent else run.settings.fork is None

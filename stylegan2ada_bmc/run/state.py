@@ -22,7 +22,7 @@ from ..storage.files import atomic_path
 
 log = logging.getLogger(__name__)
 
-VERSION = 4
+VERSION = 5
 _METADATA_KEY = "stylegan2ada-bmc/training-state"
 _TENSOR_MARK = "__tensor__"
 _STATES_KEPT = 2

@@ -27,7 +27,7 @@ SOME_VALUES = st.fixed_dictionaries(
         "batch": st.sampled_from([6, 48]),
         "batch_gpu": st.sampled_from([1, 2]),
         "bmc_rho1": st.sampled_from([0, 0.1]),
-        "bmc_form": st.sampled_from(["tethered", "limited", "paper", "drift"]),
+        "bmc_form": st.sampled_from(["gradual", "tethered", "limited", "paper", "drift"]),
         "bmc_limit": st.sampled_from([None, 4, 7.5]),
         "loss": st.sampled_from(["wgan", "hinge"]),
         "metrics": st.sampled_from([None, (), ("fid50k_full", "is50k")]),
@@ -62,7 +62,7 @@ def test_what_a_run_stores_is_enough_to_repeat_it(values):
     assert vars(resolve(repeated, 64)) == vars(settings)
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_the_options_of_earlier_releases_can_be_repeated(version):
     folder = REPO / f"tests/formats/run-{version}"
     assert vars(resolve(read_settings(folder / "training_options.json"), 8)) == vars(read_run(folder).settings)

@@ -9,6 +9,7 @@ from stylegan2ada_bmc import controllers
 from stylegan2ada_bmc.augment import PIPELINES
 from stylegan2ada_bmc.config.controllers import BMC_LIMITS, BmcForm
 from stylegan2ada_bmc.config.names import run_name
+from stylegan2ada_bmc.config.presets import PRESETS
 from stylegan2ada_bmc.config.resolve import resolve
 from stylegan2ada_bmc.config.sections import Pipe
 from stylegan2ada_bmc.config.settings import Settings
@@ -54,6 +55,7 @@ def test_presets(flags, resolution, expected):
             {"cfg": "cifar", "bmc_rho1": 1, "bmc_form": "drift", "nf_lambda": 10, "nf_buffer": 5},
             "cifar10-cifar-bmc1-0-drift-nf10-buffer5",
         ),
+        ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "tethered"}, "cifar10-cifar-bmc0.1-0-tethered"),
         ({"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "paper"}, "cifar10-cifar-bmc0.1-0-paper"),
         (
             {"cfg": "cifar", "bmc_rho1": 0.1, "bmc_form": "limited", "bmc_limit": 5},
@@ -76,20 +78,28 @@ def test_run_names(flags, name):
 @pytest.mark.parametrize(
     ("flags", "parent", "form", "limit"),
     [
-        ({}, None, "tethered", 2),
-        ({"loss": "wgan"}, None, "tethered", 2),
-        ({"bmc_limit": 3}, None, "tethered", 3),
+        ({}, None, "gradual", 2),
+        ({"loss": "wgan"}, None, "gradual", 2),
+        ({"bmc_limit": 3}, None, "gradual", 3),
+        ({}, {"bmc_rho1": 1, "bmc_form": "tethered"}, "tethered", 2),
         ({"bmc_form": "limited"}, None, "limited", 4),
         ({"bmc_form": "paper"}, None, "paper", None),
         ({}, {"bmc_rho1": 1, "bmc_form": "limited", "bmc_limit": 5}, "limited", 5),
         ({"bmc_form": "tethered"}, {"bmc_rho1": 1, "bmc_form": "limited"}, "tethered", 2),
-        ({}, {"bmc_form": "state"}, "tethered", 2),
+        ({}, {"bmc_form": "state"}, "gradual", 2),
     ],
 )
 def test_each_form_of_bmc_has_one_meaning(flags, parent, form, limit):
     parent = parent and resolve(Settings(cfg="cifar", **parent))
     settings = resolve(Settings(cfg="cifar", bmc_rho1=0.1, **flags), parent=parent)
     assert (settings.bmc_form, settings.bmc_limit) == (form, limit)
+
+
+@pytest.mark.parametrize("cfg", sorted(PRESETS.keys() - {"demo"}))
+def test_the_gains_alone_pull_gradually_where_the_preset_has_r1_whatever_the_flags(cfg):
+    asked = Settings(cfg=cfg, data="x", bmc_rho1=0.1)
+    form = "gradual" if resolve(asked, 32).gamma else "tethered"
+    assert {resolve(asked.override(gamma=gamma), 32).bmc_form for gamma in (0, 1)} == {form}
 
 
 def test_a_run_takes_the_number_after_the_highest(tmp_path):

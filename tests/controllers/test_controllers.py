@@ -115,8 +115,32 @@ def test_the_tethered_form_is_the_papers_within_its_limit_and_pulls_back_beyond_
     )
 
 
-def test_only_two_forms_take_a_limit():
-    with pytest.raises(ValueError, match="tethered and limited"):
+def test_the_gradual_forms_pull_grows_with_the_share_that_stays_beyond_the_limit_in_every_process():
+    real, fake = np.array([1.2, 3.0]), np.array([-1.5, -4.0])
+    gradual, tethered = bmc("gradual", average=lambda mine: (mine + 1) / 2), bmc("tethered")
+
+    def slopes(controller):
+        a, b = leaf(real), leaf(fake)
+        (term,) = controller.discriminator_terms(logits_pass(a, b)).values()
+        controller.after_discriminator_step(head())
+        return torch.stack(torch.autograd.grad(term, [a, b])).numpy()
+
+    full = slopes(tethered)
+    for step in range(60):
+        lately = 0.75 * (1 - 0.95**step)
+        np.testing.assert_allclose(slopes(gradual), full * [1, lately**2], rtol=1e-12)
+
+
+def test_the_gradual_form_forgets_a_spike():
+    controller = bmc("gradual")
+    for scale in (100, *[0.1] * 40):
+        controller.discriminator_terms(logits_pass(leaf(scale * A), leaf(scale * B)))
+        controller.after_discriminator_step(head())
+    assert controller.beyond_lately.item() == pytest.approx(0.05 * 0.95**40, rel=1e-12)
+
+
+def test_only_three_forms_take_a_limit():
+    with pytest.raises(ValueError, match="gradual, tethered, limited have"):
         BrownianMotion(RHO1, RHO2, "paper", limit=4)
 
 
@@ -128,6 +152,7 @@ def test_released_generator_term():
 @pytest.mark.parametrize(
     ("form", "acts"),
     [
+        ("gradual", "DG"),
         ("tethered", "DG"),
         ("limited", "DG"),
         ("paper", "DG"),

@@ -166,7 +166,7 @@ def test_frozen_layers_stay_as_they_are(make):
         {"nf_lambda": 1},
         *(
             {"bmc_rho1": 0.1, "bmc_form": form}
-            for form in ("tethered", "limited", "paper", "released", "folded", "state", "drift")
+            for form in ("gradual", "tethered", "limited", "paper", "released", "folded", "state", "drift")
         ),
     ],
     ids=str,

@@ -148,8 +148,8 @@ def test_a_ring_seed_feels_its_controller_and_not_its_neighbours(flags):
 
 def test_the_ring_command(lab):
     data, text = lab("ring", "--seeds=0,5", "--steps=30", "--bmc-rho1=0.1")
-    assert (len(data["modes"]), len(data["good_fraction"]), data["bmc_form"]) == (2, 2, "tethered")
-    assert "tethered form" in text
+    assert (len(data["modes"]), len(data["good_fraction"]), data["bmc_form"]) == (2, 2, "gradual")
+    assert "gradual form" in text
     assert len(data["oscillation"]) == 2
     assert all(0 < shift < 0.1 for shift in data["shifting_difference"])
     assert len(lab("ring", "--all", "--seeds=0", "--steps=2")[0]["settings"]) == 12

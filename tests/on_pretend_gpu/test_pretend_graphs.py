@@ -44,6 +44,7 @@ def assert_same_training(found, expected):
     ("flags", "phases"),
     [
         (BMC | {"augpipe": "bgcfnc", "mapping_layers": 1}, EVERY_PHASE),
+        (PLAIN | BMC | {"bmc_limit": 0.001}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "state", "negative_momentum": 0.1, "r2_gamma": 1.0}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "drift", "weight_decay": 0.01, "gp_lambda": 1.0}, EVERY_PHASE),
         (PLAIN | BMC | {"bmc_form": "folded", "loss": "relativistic"}, EVERY_PHASE),
@@ -56,7 +57,8 @@ def assert_same_training(found, expected):
         ({"cfg": "resnet", "gamma": 1.0, "d_reg_interval": 1}, {"Gmain", "Dmain"}),
     ],
     ids=[
-        "tethered",
+        "gradual",
+        "a growing pull",
         "state",
         "drift",
         "folded",

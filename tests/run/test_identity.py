@@ -143,7 +143,7 @@ def test_a_run_without_scores_may_begin_to_take_them(finished_run, tmp_path, res
     assert "fd_resnet18 on" in succeed("train", f"--resume={run}", "--metrics=fd_resnet18", resnet_flag, "--dry-run")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
 def test_each_format_still_continues_and_forks(tmp_path, version):
     """Each run was written by the first release that had its format, and never changes."""
     run = shutil.copytree(REPO / f"tests/formats/run-{version}", tmp_path / "0-run")
@@ -156,7 +156,11 @@ def test_each_format_still_continues_and_forks(tmp_path, version):
 
 @pytest.mark.parametrize(
     ("flags", "form", "stored"),
-    [([], "limited", {"bmc_form": "paper"}), (["--loss=wgan"], "state", {})],
+    [
+        ([], "limited", {"bmc_form": "paper"}),
+        (["--loss=wgan"], "state", {}),
+        (["--cfg=dcgan"], "limited", {"bmc_form": "paper"}),
+    ],
 )
 def test_a_run_from_before_the_tethered_form_goes_on_under_its_own(pictures, tmp_path, flags, form, stored):
     line = "--bmc-rho1=0.1", *flags
@@ -172,6 +176,37 @@ def test_a_run_from_before_the_tethered_form_goes_on_under_its_own(pictures, tmp
     for kimg in (0.016, 0.024):
         assert train(pictures, run.parent, *line, "--resume=auto", f"--kimg={kimg}") == run
     assert_same_training(run, whole)
+
+
+def as_version_4(run):
+    former = options(run) | {"version": 4}
+    former["settings"]["bmc_form"] = "tethered"
+    (run / "training_options.json").write_text(json.dumps(former))
+
+
+def test_a_run_from_when_tethered_was_the_default_goes_on_under_it(pictures, tmp_path):
+    line = "--bmc-rho1=0.1", "--bmc-limit=0.001"
+    whole = train(pictures, tmp_path / "whole", *line, "--bmc-form=tethered", "--kimg=0.024")
+    run = train(pictures, tmp_path / "runs", *line, "--bmc-form=tethered", "--kimg=0.008")
+    as_version_4(run)
+    for kimg in (0.016, 0.024):
+        assert train(pictures, run.parent, *line, "--resume=auto", f"--kimg={kimg}") == run
+    assert_same_training(run, whole)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "is_found"),
+    [
+        ([], [], True),
+        (["--bmc-rho1=0.1"], ["--bmc-rho1=0.1"], True),
+        (["--bmc-rho1=0.1"], ["--bmc-rho1=0.1", "--bmc-form=gradual"], False),
+        (["--bmc-rho1=0.1", "--bmc-limit=4"], ["--bmc-rho1=0.1"], False),
+    ],
+)
+def test_a_run_of_format_4_is_found_by_its_own_command_line(pictures, tmp_path, then, now, is_found):
+    run = train(pictures, tmp_path, *then, "--kimg=0.008")
+    as_version_4(run)
+    assert (train(pictures, tmp_path, *now, "--resume=auto", "--kimg=0.016") == run) == is_found
 
 
 def test_a_run_of_format_1_keeps_its_numbering_and_is_not_passed_over(classes, tmp_path):

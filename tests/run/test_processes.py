@@ -46,7 +46,7 @@ def gradients_on_fixed_samples(processes, flags, order):
         optimizer.rule.step = lambda optimizer=optimizer: found.append(optimizer.gradient.clone())
     for _ in range(2):
         engine.iterate(pixels, labels)
-    return [*found, engine.D.output_layer.weight.detach()]
+    return [*found, engine.D.output_layer.weight.detach(), engine.controllers[0].beyond_lately]
 
 
 def as_rank(rank, flags, folder):
@@ -54,11 +54,13 @@ def as_rank(rank, flags, folder):
         torch.save(gradients_on_fixed_samples(processes, flags, torch.arange(16)), folder / f"{rank}.pt")
 
 
-@pytest.mark.parametrize("form", ["tethered", "state"])
+@pytest.mark.parametrize("form", ["gradual", "tethered", "state"])
 def test_two_processes_of_two_passes_give_one_processs_gradients(pictures, tmp_path, form):
     flags = {"data": str(pictures), "cbase": 64, "cmax": 8, "batch": 16, "cond": True, "aug": "noaug", "device": "cpu"}
     flags |= {"metrics": (), "style_mixing": 0, "pl_weight": 0, "gamma": 5, "mbstd": 4, "fp32": True}
     flags |= {"bmc_rho1": 0.5, "bmc_rho2": 0.2, "bmc_form": form, "nf_lambda": 1, "pd_gain": 2}
+    if form == "gradual":
+        flags["bmc_limit"] = 0.02  # two pairs of one process lie beyond it, and one of the other
     workers = [
         FORKS.Process(target=as_rank, args=(rank, flags | {"gpus": 2, "batch_gpu": 4}, tmp_path)) for rank in (0, 1)
     ]
@@ -66,7 +68,7 @@ def test_two_processes_of_two_passes_give_one_processs_gradients(pictures, tmp_p
         worker.start()
     # One pass of 16 groups its samples by stride, so this order gives it the same four groups.
     expected = gradients_on_fixed_samples(Processes(CPU), flags, torch.arange(16).view(4, 4).T.flatten())
-    assert len(expected) == 6
+    assert len(expected) == 7
     for rank, worker in enumerate(workers):
         worker.join()
         for found, wanted in zip(torch.load(tmp_path / f"{rank}.pt"), expected, strict=True):

@@ -62,7 +62,7 @@ def test_the_logs(finished_run):
     assert all(line.keys() == OUR_STATISTICS | UPSTREAM_STATISTICS for line in lines)
     assert [lines[0][f"Loss/scores/{side}"]["num"] for side in ("fake", "real")] == [16, 16]
     log = (finished_run / "log.txt").read_text()
-    assert "BMC in the tethered form with a limit of 2, rho1 0.1, rho2 0.01; NF, lambda 0.2" in log
+    assert "BMC in the gradual form with a limit of 2, rho1 0.1, rho2 0.01; NF, lambda 0.2" in log
     assert "NF keeps 100 batches in 2 MiB" in log
     layout = r"tick 2     kimg 0\.0      time \d.{11} sec/tick .{7} sec/kimg .{7} maintenance .{6} cpumem .{6} "
     assert re.search(layout + r"gpumem 0\.00   reserved 0\.00   augment 0\.\d{3}\n", log)
@@ -74,7 +74,7 @@ def test_the_options_are_in_the_run_and_in_its_snapshots(finished_run, pictures)
     options = json.loads((finished_run / "training_options.json").read_text())
     assert options.pop("run_dir") == str(finished_run)
     assert shareable(options) | {"class_counts": [8, 8, 8]} == load_snapshot(last_snapshot(finished_run)).options
-    assert options["bmc_kwargs"] == {"rho1": 0.1, "rho2": 0.01, "form": "tethered", "limit": 2}
+    assert options["bmc_kwargs"] == {"rho1": 0.1, "rho2": 0.01, "form": "gradual", "limit": 2}
     assert options["nf_kwargs"] == {"lambda": 0.2, "buffer": 100}
     data = {"path": str(pictures), "use_labels": True, "max_size": 24, "xflip": False, "resolution": 16}
     assert options["training_set_kwargs"] == data
@@ -169,7 +169,7 @@ def test_a_dry_run_prints_the_settings_and_writes_nothing(pictures, tmp_path):
         ("--bmc-form=state --bmc-limit=3", "--bmc-limit"),
         ("--resolution=100", "The nearest shapes that work are 104x104"),
         ("--resolution=48x", "neither a number nor WIDTHxHEIGHT"),
-        ("--bmc-rho1=1 --bmc-form=paper --bmc-limit=3", "--bmc-form=tethered or limited"),
+        ("--bmc-rho1=1 --bmc-form=paper --bmc-limit=3", "--bmc-form=gradual or tethered or limited"),
         ("--bmc-rho1=1 --bmc-limit=none", "--bmc-form=paper"),
         ("--bmc-form=other", "--bmc-form"),
         ("--nf-lambda=1 --nf-buffer=1000000 --batch=4096", "--nf-buffer"),

@@ -34,7 +34,7 @@ def test_runs_that_have_ended_are_collected_once(pictures, resnet_flag, tmp_path
     log.write_text(whole)
     assert "Added 1 runs" in experiments("collect", folder, f"--results={path}").output
     rows, scores = results.read(path), Run(first).scores["fd_resnet18"]
-    assert [one.key for one in rows] == [(DESIGNED_ON.name, arm, 10) for arm in ("none", "BMC")]
+    assert [one.key for one in rows] == [(DESIGNED_ON.name, arm, 10) for arm in ("none", "BMC gradual")]
     assert rows[0].score == pytest.approx((scores[0.008] + scores[0.012]) / 2, rel=1e-4)
     assert "not the folder of one of the study's" in experiments("collect", pictures, f"--results={path}").output
 
@@ -62,30 +62,39 @@ def test_failures_misses_and_false_alarms_are_counted_on_whole_seeds():
         row(setting, arm, seed, *odd.get((arm, seed), (40, ""))) for arm in setting.arms for seed in (10, 11, 12)
     ] + [row(setting, "none", 13, math.nan)]
     page = tables.with_tables("<!-- progress -->\n<!-- failures -->\n<!-- noticing -->\n", rows)
-    assert "| Failures | 28 of 432 | 2.8 |" in page
+    assert "| Failures | 34 of 528 | 3.4 |" in page
     assert "| none | – | 2 of 3; 91 | – | – | – | – | 2 of 3 (9–99%) |" in page
     assert "| NF | – | 0 of 3; 40 |" in page
-    assert "| All | 1 of 2 (1–99%) | 1 of 22 (0–23%) |" in page
+    assert "| All | 1 of 2 (1–99%) | 1 of 28 (0–18%) |" in page
 
 
 def test_differences_are_paired_by_seed():
-    scores = {"none": (10, 20, 30), "NF": (5, 15.2, math.nan), "BMC": (11, 19, 30)}
+    scores = {"none": (10, 20, 30), "NF": (5, 15.2, math.nan), "BMC gradual": (11, 19, 30)}
     rows = [row(LATE, arm, seed, score) for arm, values in scores.items() for seed, score in enumerate(values)]
     table = tables.late(rows)
     assert "| NF | 2 | 10.1 | **-24.5 ± 6.4%** |" in table  # t = 12.71 for one degree of freedom
-    assert "| BMC | 3 | 20.0 | +0.0 ± 12.4% |" in table
+    assert "| BMC gradual | 3 | 20.0 | +0.0 ± 12.4% |" in table
+
+
+def test_each_forms_cost_is_against_the_same_healthy_runs():
+    scores = {"healthy": (10, 20), "healthy with gradual": (9, 21), "healthy with tethered": (11, 22)}
+    rows = [row(DESIGNED_ON, arm, seed, score) for arm, values in scores.items() for seed, score in enumerate(values)]
+    table = tables.cost(rows)
+    assert "| DCGAN, CIFAR-10 | 2 | 15.0 | +0.0 ± 12.7 | +1.5 ± 6.4 |" in table
+    assert "| All | 2 |  | -2.8 ± 97.9% | **+9.5 ± 0.0%** |" in table
 
 
 def test_repeated_forks_are_paired_within_their_sweep_and_pooled_over_sweeps():
-    scores = {LATE: (10, 19), REPEATS[0]: (20, 21), REPEATS[1]: (30, 29)}
+    scores = {LATE: (10, 19, 11), REPEATS[0]: (20, 21, 21), REPEATS[1]: (30, 29, 31)}
     rows = [
-        row(experiment, arm, 20, score)
-        for experiment, pair in scores.items()
-        for arm, score in zip(("none", "BMC"), pair, strict=True)
+        row(experiment, arm, 21, score)
+        for experiment, of_arms in scores.items()
+        for arm, score in zip(("none", "BMC gradual", "BMC tethered"), of_arms, strict=True)
     ]
     table = tables.repeats(rows)
-    assert "| Both, which decide | 25.0 | 25.0 | 1 of 2 | +0.0 ± 50.8% |" in table
-    assert "| With the forks above | 20.0 | 23.0 | 2 of 3 | +15.0 ± 65.7% |" in table
+    assert "| The last two rounds | 25.0 | +0.0 ± 50.8% | 1 of 2 |" in table
+    assert "| All | 20.0 | +15.0 ± 65.7% | 2 of 3 | **+5.0 ± 0.0%** | 3 of 3 |" in table
+    assert "| The others | 20.0 | – | 1 of 1 |" in table
 
 
 @pytest.mark.parametrize("old", ["", "\n", "\n| Old |\n|---|\n| 1 |\n", "\n| Old |\n|---|\n| 1 |\n\n"])

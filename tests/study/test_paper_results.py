@@ -40,7 +40,7 @@ MANY = {"batch": 32, "cmax": 8, "dlr": 0.1, "glr": 0.1}
         {"faces": {}},
         {"gamma=0.1": {"gamma": 0.1}, "gamma=10": {"gamma": 10}, "gamma=10.0000001": {"gamma": 10.0000001}},
         {"no controller": {}, "bmc-rho1=0.1 bmc-rho2=0.01": BMC, "nf-lambda=0.2": {"nf_lambda": 0.2}},
-        {"bmc-form=tethered": BMC, "bmc-form=state": BMC | {"bmc_form": "state"}},
+        {"bmc-form=gradual": BMC, "bmc-form=state": BMC | {"bmc_form": "state"}},
         {"cfg=cifar": {}, "cfg=dcgan": {"cfg": "dcgan"}, "cfg=auto cmax=8": {"cfg": "auto", "cmax": 8}},
         {"aug=ada": {}, "aug=noaug": {"aug": "noaug"}},
         {"subset=none": {}, "subset=500": {"subset": 500}},
