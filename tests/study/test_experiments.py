@@ -1,6 +1,8 @@
 """The controller study's sweep files, its rules, and that the manual shows its numbers."""
 
 import math
+import tomllib
+from fnmatch import fnmatch
 
 import pytest
 from click.testing import CliRunner
@@ -101,6 +103,17 @@ def test_repeated_forks_are_paired_within_their_sweep_and_pooled_over_sweeps():
 def test_a_remade_table_has_one_blank_line_after_it(old):
     table = tables.progress([])
     assert tables.with_tables(f"<!-- progress -->\n{old}Prose.\n", []) == f"<!-- progress -->\n\n{table}\nProse.\n"
+
+
+def test_the_second_round_picks_the_first_rounds_baselines_by_their_numbers():
+    pattern = tomllib.loads((files.FOLDER / "late-again.toml").read_text())["fork"]
+    picked = [
+        arm
+        for number, arm in enumerate(LATE.arms * len(LATE.seeds))
+        if arm in ("none", "half the rates")
+        and fnmatch(f"sweeps/study/late/{number:05d}-cifar32-cifar-kimg1600-fork00000", pattern)
+    ]
+    assert picked == ["none"] * len(LATE.seeds)
 
 
 def test_the_manual_shows_every_stored_run_and_the_files_ask_for_each():
