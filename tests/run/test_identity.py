@@ -156,11 +156,7 @@ def test_each_format_still_continues_and_forks(tmp_path, version):
 
 @pytest.mark.parametrize(
     ("flags", "form", "stored"),
-    [
-        ([], "limited", {"bmc_form": "paper"}),
-        (["--loss=wgan"], "state", {}),
-        (["--cfg=dcgan"], "limited", {"bmc_form": "paper"}),
-    ],
+    [([], "limited", {"bmc_form": "paper"}), (["--loss=wgan"], "state", {})],
 )
 def test_a_run_from_before_the_tethered_form_goes_on_under_its_own(pictures, tmp_path, flags, form, stored):
     line = "--bmc-rho1=0.1", *flags
@@ -176,6 +172,18 @@ def test_a_run_from_before_the_tethered_form_goes_on_under_its_own(pictures, tmp
     for kimg in (0.016, 0.024):
         assert train(pictures, run.parent, *line, "--resume=auto", f"--kimg={kimg}") == run
     assert_same_training(run, whole)
+
+
+def test_a_dcgan_from_before_its_preset_named_a_form_is_found_by_its_gains(pictures, tmp_path):
+    line = ["train", f"--data={pictures}", f"--outdir={tmp_path}", "--cfg=dcgan", "--bmc-rho1=0.1"]
+    line += [flag for flag in TINY if not flag.startswith("--cbase")]
+    succeed(*line, "--bmc-form=limited", "--kimg=0.008")
+    (run,) = tmp_path.glob("0*")
+    former = options(run) | {"version": 3}
+    former["settings"]["bmc_form"] = "paper"
+    (run / "training_options.json").write_text(json.dumps(former))
+    assert "Carrying on from 0.008 of 0.016 kimg" in succeed(*line, "--resume=auto", "--kimg=0.016")
+    assert options(run)["bmc_kwargs"]["form"] == "limited"
 
 
 def as_version_4(run):
