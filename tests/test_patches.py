@@ -80,7 +80,8 @@ def test_with_controllers_the_gradients_are_ours(their_gradients, network, pictu
     for theirs, ours in zip(found, expected, strict=True):
         assert_near(theirs / 2, ours, 2e-4)  # they sum the two passes, and we average
     assert_near(found_head, engine.D.b4.out.weight, 1e-5)
-    assert torch.equal(found_head, load_snapshot(network).networks["D"].tensors["b4.out.weight"]) == (not more)
+    is_rescaled = not torch.equal(found_head, load_snapshot(network).networks["D"].tensors["b4.out.weight"])
+    assert is_rescaled == (more.get("bmc_form") == "state")
 
 
 def test_their_train_py_runs_and_the_checkout_is_untouched(checkout, pictures, tmp_path):

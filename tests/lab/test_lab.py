@@ -152,5 +152,5 @@ def test_the_ring_command(lab):
     assert "gradual form" in text
     assert len(data["oscillation"]) == 2
     assert all(0 < shift < 0.1 for shift in data["shifting_difference"])
-    assert len(lab("ring", "--all", "--seeds=0", "--steps=2")[0]["settings"]) == 12
+    assert len(lab("ring", "--all", "--seeds=0", "--steps=2")[0]["settings"]) == 13
     assert "--nf-lambda cannot go" in refusal("lab", "ring", "--all", "--nf-lambda=1")
