@@ -15,7 +15,7 @@ BMC_FORMS = ("gradual", "tethered", "limited", "paper", "released", "folded", "s
 # At the recommended gains, the noise's slope meets the logistic loss's near 2, and that loss's largest slope at 4.
 DEFAULT_LIMITS = {"gradual": 2.0, "tethered": 2.0, "limited": 4.0}
 _WITH_EQUATION_13 = ("gradual", "tethered", "limited", "paper")
-_NEWEST_STEPS_WEIGHT = 0.05  # a healthy run's spikes are over long before 20 steps
+_NEWEST_STEPS_WEIGHT = 0.05  # so that a spike of a few steps is barely pulled
 _MAX_EXPONENT = 5.0
 
 
